@@ -1,0 +1,1 @@
+"""Read files, hold them to the plan, and account for every row."""

@@ -1,0 +1,28 @@
+"""A data set that has been held to the plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lrreport.plan.schema import Column, Data
+from lrreport.results.base import Finding
+from lrreport.results.data import RowStep
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows that pass the data's `where`, in the columns that the plan declares or uses.
+
+    The index is the file's data row, from 1. Numbers and counts are float64, and so is a binary column of 0/1 or
+    true/false whose event is 1. Every other column is categorical with text levels: a factor's in their order,
+    reference first; a binary column's with the event second.
+    """
+
+    name: str  # "data", or its name under `datasets`
+    spec: Data
+    frame: pd.DataFrame
+    columns: Mapping[str, Column]  # declared or inferred, with levels, event and label filled in
+    account: tuple[RowStep, ...]
+    findings: tuple[Finding, ...]
+    digests: Mapping[str, str]  # the SHA-256 of each file read, by its name in the plan

@@ -1,0 +1,1 @@
+"""Terms to matrices: coding, bases, ranks and restrictions."""

@@ -1,0 +1,1 @@
+"""Comparability, tests, calibration, contrasts and diagnostics, written once for every model."""

@@ -1,0 +1,1 @@
+"""Results to figures, Quarto source and documents. Nothing here computes a statistic."""

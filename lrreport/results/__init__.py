@@ -1,0 +1,55 @@
+"""The typed records that are results.json."""
+
+from typing import TYPE_CHECKING, Literal
+
+from lrreport.results.base import Record
+from lrreport.results.comparison import Comparison
+from lrreport.results.data import DataDescription
+from lrreport.results.registration import Registration
+from lrreport.results.selection import Candidates, Search, TermTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Settings(Record):
+    seed: int
+    alpha: float
+    multiplicity: str
+    diagnostics: bool
+
+
+class Results(Record):
+    format: Literal[1] = 1
+    title: str | None = None
+    authors: list[str] = []
+    mode: Literal["real", "synthetic", "blinded"] = "real"
+    settings: Settings
+    registration: Registration | None = None
+    data: dict[str, DataDescription]  # "data", then the plan's `datasets`
+    comparisons: dict[str, Comparison] = {}
+    tables: dict[str, TermTable] = {}
+    searches: dict[str, Search] = {}
+    candidates: dict[str, Candidates] = {}
+
+    @property
+    def refused(self) -> list[str]:
+        """The names of the comparisons, tables, searches and candidate sets that were refused."""
+        sections = (self.comparisons, self.tables, self.searches, self.candidates)
+        return [
+            name
+            for section in sections
+            for name, result in section.items()
+            if any(finding.severity == "error" for finding in result.findings)
+        ]
+
+    def to_frame(self, part: str = "comparisons") -> "pd.DataFrame":
+        """One row a comparison, or any part of `Comparison.to_frame` stacked over the comparisons."""
+        from lrreport.results.frames import results_frame
+
+        return results_frame(self, part)
+
+    def _repr_html_(self) -> str:
+        from lrreport.results.frames import results_html
+
+        return results_html(self)

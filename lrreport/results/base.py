@@ -1,0 +1,74 @@
+"""What every record of results.json shares."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _drawn(values: list[float | None]) -> list[float | None]:
+    return [None if (number := _finite(value)) is None else float(f"{number:.6g}") for value in values]
+
+
+Number = Annotated[float | None, BeforeValidator(_finite)]
+"""JSON has no NaN or infinity: both become null."""
+
+Points = Annotated[list[float | None], BeforeValidator(_drawn)]
+"""Coordinates for a figure, to six digits. Their number is bounded whatever the size of the data."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+Code = Literal[
+    # These refuse a comparison.
+    "response_mismatch", "measure_mismatch", "weights_mismatch", "offset_mismatch", "censoring_mismatch",
+    "objective_mismatch", "invalid_calibration", "equivalent", "not_converged",
+    # These record a repair.
+    "rows_dropped", "jacobian", "reml_refit", "aliased", "unmatched",
+    # These bear on the reference law.
+    "boundary", "unidentified", "separation", "sparse", "dependence", "slope_varies", "miscalibrated",
+    "indistinguishable", "weakly_identified", "failed_refits",
+    # These bear on the reading.
+    "hierarchy", "overdispersion", "lack_of_fit", "influential", "poor_overlap", "unstable", "selection",
+    "deviation", "not_estimable", "not_assessed", "cross_check", "order_matters", "unseen_level",
+]  # fmt: skip
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Finding(Record):
+    """An error refuses the comparison, a warning needs the reader's attention, and a note is for the record."""
+
+    code: Code
+    severity: Severity
+    message: str
+    remedy: str | None = None
+
+
+class Estimate(Record):
+    """A limit that is null beside an estimate (or beside `infinite`) is open: the data do not bound that side."""
+
+    estimate: Number = None
+    se: Number = None
+    lower: Number = None
+    upper: Number = None
+    p: Number = None
+    p_adjusted: Number = None
+    interval: str | None = None  # how the limits were found, in words: "profile likelihood", "Wald, t on 54 df"
+    infinite: Literal["+", "-"] | None = None  # the supremum lies at this infinity (for a ratio, "-" is zero)
+    note: str | None = None  # why there is no estimate: "aliased", "fixed by a restriction"
+
+
+class Curve(Record):
+    """A line, with a band where `lower` and `upper` are given."""
+
+    x: Points
+    y: Points
+    lower: Points | None = None
+    upper: Points | None = None

@@ -1,0 +1,166 @@
+"""One comparison of two models."""
+
+from typing import TYPE_CHECKING, Literal
+
+from lrreport.results.base import Curve, Estimate, Finding, Number, Record
+from lrreport.results.data import Balance, RowStep
+from lrreport.results.features import Features
+from lrreport.results.fit import Fit
+from lrreport.results.prediction import Prediction, Vuong
+from lrreport.results.registration import Estimand
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Provenance = Literal["locked", "declared", "deviation", "exploratory", "selected"]
+Relation = Literal["nested", "non-nested", "equivalent"]
+
+
+class Check(Record):
+    """One line of the comparability checklist."""
+
+    item: str  # "Rows and units", "Response", "Measure", "Weights", "Offsets", "Censoring", "Objective", "Nesting"
+    status: Literal["passed", "repaired", "failed"]
+    detail: str
+
+
+class Restriction(Record):
+    words: str
+    symbols: str  # plain text in the coefficients' names: "treatment[drug]:batch[B] = 0"
+
+
+class Test(Record):
+    statistic: Number
+    df: Number
+    df2: Number = None
+    p: Number
+    method: str | None = None  # where the test's name does not say it all
+    doubt: str | None = None  # why this p-value should not be relied on here
+
+
+class Bootstrap(Record):
+    p: Number
+    replicates: int
+    failed: int  # refits that failed twice; they count as exceedances
+    mc_se: Number
+    chi2_size: Number = None  # how often chi-squared rejects under the fitted null
+    critical: Number = None  # the simulated critical value of G² at alpha
+    # The chance of exceeding each G² (x) under the null: simulated, and by chi-squared.
+    simulated_tail: Curve | None = None
+    chi2_tail: Curve | None = None
+
+
+class Tests(Record):
+    chi2: Test | None = None
+    f: Test | None = None
+    score: Test | None = None
+    wald: Test | None = None
+    robust: Test | None = None
+    mixture: Test | None = None
+    bootstrap: Bootstrap | None = None
+    vuong: Vuong | None = None
+
+
+class Contrast(Record):
+    description: str  # "Risk difference, treatment drug minus control"
+    scale: Literal["difference", "ratio", "odds_ratio", "link", "linear"]  # ratios have `se` on the log scale
+    model: str
+    by: str | None = None
+    at: dict[str, str] = {}
+    averaging: str | None = None  # what the predictions are averaged over, and how random effects enter
+    variance: Literal["model", "robust", "population"]
+    alternative: Literal["two-sided", "greater", "less", "equivalence"] = "two-sided"
+    margin: Number = None
+    level: float  # the confidence of the limits: 1 − alpha; for equivalence, 1 − 2 alpha
+    planned: bool  # false for the default contrasts of the tested terms
+    prespecified: bool = False
+    rows: dict[str, Estimate]
+    between: dict[str, Estimate] = {}
+    other_model: str | None = None
+    other_rows: dict[str, Estimate] = {}  # the same contrast under `other_model`
+
+
+class ContrastInfluence(Record):
+    """The range of one contrast's estimate over the deletions, and the units at its ends."""
+
+    lowest: Number
+    lowest_without: str
+    highest: Number
+    highest_without: str
+
+
+class Influence(Record):
+    """Exact refits without one unit at a time."""
+
+    statistic: str = "G²"  # what `g2_without` holds where there is no G²: "Scaled deviance", "2 × log-likelihood ratio"
+    observed: Number
+    complete: bool  # false where only the units that matter most were refitted
+    g2_without: dict[str, Number]
+    threshold: Number = None  # the value of the statistic at which the headline's conclusion changes
+    flips: list[str] = []  # the units whose deletion crosses it
+    contrasts: dict[str, dict[str, ContrastInfluence]] = {}  # by contrast, then row
+
+
+class Variant(Record):
+    """A sensitivity analysis."""
+
+    change: str  # "link: probit"
+    verdict: Literal["valid", "refused"]
+    rows: int | None = None
+    g2: Number = None
+    df: int | None = None
+    calibration: str | None = None
+    p: Number = None
+    flips: bool = False  # its conclusion at alpha differs from the main analysis
+    contrasts: dict[str, Contrast] = {}
+    findings: list[Finding] = []
+
+
+class Comparison(Record):
+    question: str | None = None
+    verdict: Literal["valid", "refused"]
+    relation: Relation | None = None
+    provenance: Provenance = "exploratory"
+    selected_by: str | None = None  # the plan's account of a search made elsewhere
+    estimand: Estimand | None = None
+    models: list[str]  # in the plan's order
+    reduced: str | None = None  # nested pairs only
+    full: str | None = None
+    data: str = "data"  # the key of `Results.data`
+    where: str | None = None  # beyond the data's own
+    unit: str | None = None
+    rows: int | None = None
+    units: int | None = None
+    account: list[RowStep] = []  # from the file to the analysis set
+    checklist: list[Check] = []
+    differences: list[str] = []  # what differs between the models, in words
+    restrictions: list[Restriction] = []
+    fits: dict[str, Fit] = {}
+    loglik_difference: Number = None
+    g2: Number = None
+    df: int | None = None
+    calibration: str | None = None  # the field of `tests` that gives `p`
+    calibration_planned: bool = False  # named by the plan, not chosen by `auto`
+    calibration_reason: str | None = None
+    p: Number = None
+    p_adjusted: Number = None
+    tests: Tests = Tests()
+    contrasts: dict[str, Contrast] = {}
+    balance: dict[str, Balance] = {}  # by compared variable
+    influence: Influence | None = None
+    cross_validation: Prediction | None = None
+    validation: Prediction | None = None  # on an outside file
+    sensitivity: dict[str, Variant] = {}
+    features: Features | None = None
+    findings: list[Finding] = []
+
+    def to_frame(self, part: str = "tests") -> "pd.DataFrame":
+        """A table of the `tests`, `fits`, `coefficients`, `contrasts`, `sensitivity`, `influence` or `findings`."""
+        from lrreport.results.frames import comparison_frame
+
+        return comparison_frame(self, part)
+
+    def _repr_html_(self) -> str:
+        from lrreport.results.frames import comparison_html
+
+        return comparison_html(self)
