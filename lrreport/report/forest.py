@@ -1,0 +1,79 @@
+"""Estimates with their intervals, one to a line."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+
+from lrreport.report.figures import (
+    GUIDE, HALF, LETTER, LINE, SERIES, TWO_THIRDS, key, label, legend, logarithmic, panel,
+)  # fmt: skip
+from lrreport.report.numbers import has_interval
+from lrreport.results.base import Estimate
+
+MOST_ROWS = 30
+
+
+def row_panel(title: str, xlabel: str, names: Sequence[str], series: int = 1) -> Axes:
+    """Axes with one named line for each row, the first (at y = 0) on top, and room for a legend of the series."""
+    names = [label(name, 1.9, 2) for name in names]
+    left = 0.2 + LETTER * max((len(line) for name in names for line in name.split("\n")), default=0)
+    step = max(0.2, 0.08 + 0.1 * series, 0.04 + LINE * max((name.count("\n") + 1 for name in names), default=1))
+    width = HALF if left < 1.25 else TWO_THIRDS
+    keys = math.ceil(series / 2) if series > 1 else 0
+    axes = panel(title, xlabel, "", width, 0.9 + step * len(names), max(left, 0.3), keys)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    return axes
+
+
+def forest(
+    title: str,
+    xlabel: str,
+    series: Mapping[str, Mapping[str, Estimate]],
+    ratio: bool = False,
+    margins: Sequence[float] = (),
+) -> Axes:
+    """Up to four `series` (such as models), each of estimates by row. Only the first `MOST_ROWS` rows are drawn.
+
+    Ratios have a log scale. An open limit runs to the edge and ends in an arrowhead.
+    """
+    names = list(dict.fromkeys(name for rows in series.values() for name in rows))[:MOST_ROWS]
+    axes = row_panel(title, xlabel, names, len(series))
+    null = 1.0 if ratio else 0.0
+    drawn = [rows[name] for rows in series.values() for name in names if name in rows]
+    reach = [null, *margins, *(value for each in drawn for value in (each.estimate, each.lower, each.upper))]
+    low, high = _edges([value for value in reach if value is not None], ratio)
+    axes.axvline(null, **GUIDE | {"linestyle": "-"})
+    for margin in margins:
+        axes.axvline(margin, **GUIDE)
+    for place, (style, (name, rows)) in enumerate(zip(SERIES, series.items(), strict=False)):
+        shift = (place - (len(series) - 1) / 2) * 0.7 / len(series)
+        placed = [(line + shift, rows[row]) for line, row in enumerate(names) if row in rows]
+        spans = [
+            (y, low if each.lower is None else max(each.lower, low), high if each.upper is None else each.upper)
+            for y, each in placed
+            if has_interval(each)
+        ]
+        if spans:
+            axes.hlines(*zip(*spans, strict=True), color=style.colour)
+        for edge, head in ((low, "<"), (high, ">")):
+            if ends := [y for y, *limits in spans if edge in limits]:
+                axes.plot([edge] * len(ends), ends, head, color=style.colour, clip_on=False)
+        finite = [(each.estimate, y) for y, each in placed if each.estimate is not None and not each.infinite]
+        axes.plot([x for x, _ in finite], [y for _, y in finite], **style.points, label=key(name))
+    axes.set_xlim(low, high)
+    if ratio:
+        logarithmic(axes, "x")
+    if len(series) > 1:
+        legend(axes)
+    return axes
+
+
+def _edges(reach: Sequence[float], ratio: bool) -> tuple[float, float]:
+    scaled = [min(max(math.log(value), -200), 200) for value in reach if value > 0] if ratio else reach
+    spare = 0.08 * (max(scaled) - min(scaled)) or 1.0
+    low, high = min(scaled) - spare, max(scaled) + spare
+    return (math.exp(low), math.exp(high)) if ratio else (low, high)

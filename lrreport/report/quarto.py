@@ -1,0 +1,93 @@
+"""Running Quarto on a source, apart from the user's settings and files."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lrreport.report.toolchain import SERIES, Quarto, RenderError
+
+_TARGETS = {"html": "html", "pdf": "typst", "docx": "docx"}
+# Beside the PATH, what Windows needs in order to start any program.
+_INHERITED = ("PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC")
+_SCRATCH = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR", "TEMP", "TMP")
+ARCHIVAL = "    pdf-standard: a-2b\n"
+
+
+def run_quarto(quarto: Quarto, source: Path, support: Path, formats: Sequence[str], date: datetime) -> list[str]:
+    """Render a copy of `source` and put the documents beside it, so that Quarto's scratch files never reach there."""
+    warnings = []
+    if not quarto.tested:
+        warnings.append(f"Quarto {quarto.version} is not of the tested series, {SERIES}. Look over the pages.")
+    with TemporaryDirectory(prefix="lrreport-", ignore_cleanup_errors=True) as scratch:
+        home, work = Path(scratch), Path(scratch, "work")
+        shutil.copytree(support, work / support.name)
+        shutil.copy(source.with_name("_quarto.yml"), work)
+        copy = Path(shutil.copy(source, work))
+        done = _render(quarto, copy, formats, home, date)
+        if done.returncode and "could not be displayed with font" in done.stdout:
+            warnings.append(
+                "The PDF's fonts lack some characters of your labels, which show as boxes, and so it is not PDF/A. "
+                "The HTML and Word documents show them."
+            )
+            source.write_bytes(source.read_bytes().replace(ARCHIVAL.encode(), b"", 1))
+            shutil.copy(source, work)
+            done = _render(quarto, copy, formats, home, date)
+        outputs = [copy.with_suffix(f".{suffix}") for suffix in dict.fromkeys(formats)]
+        if done.returncode or not all(output.is_file() for output in outputs):
+            raise RenderError(
+                f"Quarto {quarto.version} could not render {source.name}. Put right what it reports below, or name "
+                f"another Quarto {SERIES} in LRREPORT_QUARTO, and run again.\n{_last_words(done.stdout)}"
+            )
+        for output in outputs:
+            (_finish_pdf if output.suffix == ".pdf" else shutil.copyfile)(output, source.with_name(output.name))
+    # Quarto exits with 0 after these.
+    return warnings + list(dict.fromkeys(re.findall(r"Unable to resolve crossref \S+", done.stdout)))
+
+
+def _render(
+    quarto: Quarto, source: Path, formats: Sequence[str], home: Path, date: datetime
+) -> subprocess.CompletedProcess[str]:
+    environment = {
+        **{key: os.environ[key] for key in _INHERITED if key in os.environ},
+        **dict.fromkeys(_SCRATCH, str(home)),
+        **quarto.environment,
+        "LANG": "C.UTF-8",
+        "NO_COLOR": "1",
+        "SOURCE_DATE_EPOCH": str(int(date.timestamp())),
+        "TYPST_IGNORE_SYSTEM_FONTS": "true",
+    }
+    targets = ",".join(_TARGETS[name] for name in dict.fromkeys(formats))
+    try:
+        return subprocess.run(
+            [quarto.program, "render", source.name, "--to", targets],
+            cwd=source.parent,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise RenderError(
+            f"{quarto.program} did not start: {error}. Name another Quarto in LRREPORT_QUARTO."
+        ) from error
+
+
+def _last_words(output: str) -> str:
+    lines = [line for line in output.partition("Stack trace:")[0].splitlines() if line.strip()]
+    return "\n".join(f"  {line[:200]}" for line in lines[-15:])
+
+
+def _finish_pdf(rendered: Path, target: Path) -> None:
+    """Linearise for fast web view, and open with the bookmarks showing."""
+    import pikepdf
+
+    with pikepdf.open(rendered) as pdf:
+        pdf.Root.PageMode = pikepdf.Name.UseOutlines
+        pdf.save(target, linearize=True, deterministic_id=True, fix_metadata_version=False)

@@ -1,0 +1,1 @@
+"""The tables, figures and sentences of each section, for its template to place."""

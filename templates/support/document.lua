@@ -1,0 +1,141 @@
+-- Runs once Quarto has finished: makes literal spans bare text, and lays out our blocks for each format.
+
+local stringify = pandoc.utils.stringify
+local typst, word = FORMAT == "typst", FORMAT == "docx"
+
+local function is(element, class)
+  return element.classes:includes(class)
+end
+
+local function quoted(text)
+  return '"' .. text:gsub('[\\"]', "\\%0") .. '"'
+end
+
+local function enclosed(opening, content, closing)
+  return pandoc.Blocks({ pandoc.RawBlock("typst", opening) }) .. content .. { pandoc.RawBlock("typst", closing) }
+end
+
+local function styled(content, style)
+  return pandoc.Div(content, { ["custom-style"] = style })
+end
+
+local function code_block(paragraph)
+  local first = paragraph.content[1]
+  if first and first.t == "Span" and is(first, "pre") then
+    return pandoc.CodeBlock(stringify(first))
+  end
+end
+
+-- Each panel is described by its figure's caption.
+local function describe_panels(div)
+  if is(div, "exhibit") and div.content[1].t == "Div" and is(div.content[1], "panels") then
+    local caption = stringify(div.content[2])
+    return div:walk({
+      Image = function(image)
+        image.caption = { pandoc.Str(caption) }
+        return image
+      end,
+    })
+  end
+end
+
+local function span(element)
+  if is(element, "code") then
+    return pandoc.Code(stringify(element))
+  elseif is(element, "lit") then
+    -- Typst would read "- item" or "1. item" at the start of a cell as a list; a string is never markup.
+    local text = stringify(element)
+    return typst and pandoc.RawInline("typst", "#" .. quoted(text) .. ";") or pandoc.Str(text)
+  elseif is(element, "strong") or is(element, "name") then
+    local content = is(element, "name") and pandoc.Emph(element.content) or pandoc.Strong(element.content)
+    -- The semicolon ends Typst's expression, which a bracket or a stop after it would continue.
+    return typst and { content, pandoc.RawInline("typst", ";") } or content
+  end
+end
+
+local function with_shares(grid, shares)
+  for index, column in ipairs(grid.colspecs) do
+    grid.colspecs[index] = { column[1], shares[index] }
+  end
+  return grid
+end
+
+local function cells(div)
+  local shares = {}
+  if typst or word then
+    for share in div.attributes.shares:gmatch("%S+") do
+      table.insert(shares, tonumber(share))
+    end
+  end
+  local content = div.content:walk({
+    Table = function(grid)
+      return with_shares(grid, shares)
+    end,
+  })
+  -- In a browser a wide table scrolls, by the keyboard too.
+  return (typst or word) and content or pandoc.Div(content, { class = "cells", tabindex = "0" })
+end
+
+local function facts_table(list)
+  local rows = list.content:map(function(item)
+    return { { pandoc.Plain({ pandoc.Strong(item[1]) }) }, item[2][1] }
+  end)
+  local simple = pandoc.SimpleTable({}, { "AlignLeft", "AlignLeft" }, { 0.2, 0.8 }, {}, rows)
+  local grid = pandoc.utils.from_simple_table(simple)
+  grid.attributes["custom-style"] = "Facts"
+  return grid
+end
+
+local word_styles = {
+  ["answer"] = "Answer",
+  ["alert"] = "Alert",
+  ["note"] = "Table Note",
+  ["panels"] = "Figure",
+  ["table-caption"] = "Table Caption",
+  ["figure-caption"] = "Image Caption",
+}
+
+local function block(div)
+  local class = div.classes[1]
+  if class == "cells" then
+    return cells(div)
+  elseif word and class == "facts" then
+    return div.content:walk({ DefinitionList = facts_table })
+  elseif word and word_styles[class] then
+    return styled(div.content, word_styles[class])
+  elseif typst and (word_styles[class] or class == "exhibit") then
+    return enclosed("#" .. class .. "[", div.content, "]")
+  end
+end
+
+-- Word leaves a field of contents empty until it is updated, so Word and HTML get a plain list of links.
+local function contents(document)
+  local links = pandoc.Blocks({})
+  document.blocks:walk({
+    Header = function(header)
+      if header.level == 1 then
+        links:insert(pandoc.Para({ pandoc.Link(header.content, "#" .. header.identifier) }))
+      end
+    end,
+  })
+  local title = { pandoc.Para({ pandoc.Str("Contents") }) }
+  return document:walk({
+    Div = function(div)
+      if not is(div, "contents") then
+        return nil
+      elseif typst then
+        return pandoc.RawBlock("typst", "#contents()")
+      elseif word then
+        return { styled(title, "TOC Heading"), styled(links, "Contents Entry") }
+      end
+      return pandoc.Div(pandoc.Blocks(title) .. links, { class = "contents", role = "navigation" })
+    end,
+  })
+end
+
+return {
+  { Para = code_block, Div = describe_panels },
+  { Span = span },
+  { Div = block },
+  { Pandoc = contents },
+}

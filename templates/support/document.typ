@@ -1,0 +1,88 @@
+// A Pandoc template. All text is of 9 to 12 points, and all that is printed fits US Letter as well as A4.
+#let accent = rgb("#005a96")
+#let warm = rgb("#a8480b")
+#let muted = rgb("#4b5563")
+#let hairline = 0.4pt + rgb("#c5ccd4")
+
+#let as-string(it) = {
+  if it.has("text") { it.text } else if it.has("children") { it.children.map(as-string).join("") } else if it.has("body") { as-string(it.body) } else { " " }
+}
+#let document-title = [$title$]
+#set document(title: document-title, author: ($for(by-author)$as-string([$it.name.literal$]), $endfor$))
+#set text(font: ("Libertinus Serif", "New Computer Modern Math", "DejaVu Sans Mono"), size: 10.5pt, lang: "en", region: "GB", hyphenate: false)
+#set par(leading: 0.55em, spacing: 0.9em)
+#set page(
+  paper: "a4",
+  margin: (x: 20mm, y: 27mm),
+  header-ascent: 4mm,
+  footer-descent: 4mm,
+$if(stamp)$
+  header: align(center, text(fill: warm, weight: "bold")[$stamp$]),
+$endif$
+  footer: context {
+    set text(size: 9pt, fill: muted)
+    let letters = as-string(document-title).clusters()
+    if letters.len() > 80 { letters.slice(0, 79).join() + "…" } else { letters.join() }
+    h(1fr)
+    [Page #counter(page).display("1 of 1", both: true)]
+  },
+)
+
+#set heading(numbering: (..levels) => if levels.pos().len() <= 2 { numbering("1.1", ..levels) })
+#show heading: set text(size: 10.5pt)
+#show heading: set block(above: 1.3em, below: 0.7em)
+#show heading.where(level: 2): set text(size: 11pt, fill: accent)
+#show heading.where(level: 1): set text(size: 12pt, fill: accent)
+#show heading.where(level: 1): set block(above: 1.9em, below: 0.9em, width: 100%, inset: (bottom: 4pt), stroke: (bottom: 0.8pt + accent))
+#show link: set text(fill: accent)
+#show ref: set text(fill: accent)
+#show raw: set text(font: "DejaVu Sans Mono", size: 9pt)
+#show raw.where(block: true): set block(width: 100%, inset: 6pt, fill: luma(245))
+#show math.equation.where(block: true): set block(above: 0.7em, below: 0.7em)
+#set list(indent: 2pt, spacing: 0.7em)
+#let horizontalrule = line(length: 100%, stroke: hairline)
+
+// A very long word may break, by preference after a colon or an underscore.
+#show regex("[^\\s]{25,}"): word => word.text.matches(regex("[^:_]{1,12}[:_]?|.")).map(piece => box(piece.text)).join()
+
+#show terms: list => grid(
+  columns: (30mm, 1fr),
+  column-gutter: 6pt,
+  inset: (y: 3.5pt),
+  stroke: (_, y) => if y > 0 { (top: hairline) },
+  ..list.children.map(item => (strong(item.term), item.description)).flatten(),
+)
+
+#set table(inset: (x: 4pt, y: 3.4pt), stroke: (_, y) => (bottom: hairline, top: if y == 0 { 0.7pt } else { hairline }))
+#set table.hline(stroke: 0.5pt)
+#set table.cell(breakable: false)
+#show table: set text(size: 9.5pt, number-width: "tabular")
+#show table: set par(leading: 0.45em)
+#show table.cell.where(y: 0): set text(weight: "bold")
+#show figure: set block(breakable: true)
+
+#let callout(colour, body) = block(width: 100%, inset: (x: 8pt, y: 7pt), fill: colour.lighten(93%), stroke: (left: 2pt + colour), body)
+#let answer = callout.with(accent)
+#let alert = callout.with(warm)
+#let note(body) = block(above: 0.6em, text(size: 9pt, fill: muted, body))
+#let table-caption(body) = block(sticky: true, below: 0.6em, text(size: 9.5pt, body))
+#let figure-caption(body) = block(above: 0.5em, text(size: 9.5pt, body))
+#let panels(body) = block(width: 100%, sticky: true, align(center, body))
+// A short table or figure stays on one page. A long one breaks, and a table's heading repeats.
+#let exhibit(body) = context block(
+  above: 1.2em, below: 1.3em, width: 100%, breakable: measure(body, width: 170mm).height > 115mm, body,
+)
+#let contents() = context {
+  let depth = if query(heading.where(level: 1)).len() > 6 { 1 } else { 2 }
+  show outline.entry.where(level: 1): set text(weight: if depth == 2 { "bold" } else { "regular" })
+  block(breakable: query(heading.where(level: 1)).len() > 20, outline(title: [Contents], depth: depth, indent: 1.2em))
+}
+
+#block(width: 100%, fill: accent, inset: (x: 10pt, y: 11pt), {
+  set text(fill: white)
+  text(size: 12pt, weight: "bold", document-title)
+  parbreak()
+  [$subtitle$$for(by-author)$ · $it.name.literal$$endfor$]
+})
+
+$body$
