@@ -1,0 +1,46 @@
+"""Array types, and the few array routines that several layers need."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+CACHE_CELLS = 32_768
+"""Long arrays are worked through in pieces of about this many numbers, which stay in the processor's cache."""
+
+
+def pieces(count: int, width: int = 1, cells: int = CACHE_CELLS) -> Iterator[slice]:
+    """Split `count` items, each of `width` numbers, into runs of about `cells` numbers."""
+    step = max(1, cells // max(1, width))
+    return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+def sum_by(groups: Array, values: Array, count: int | None = None) -> Array:
+    """Add up the rows of `values`, which is (rows, ...), within groups numbered from 0."""
+    count = int(groups.max()) + 1 if count is None else count
+    columns = values.reshape(len(values), -1).T
+    sums = np.array([np.bincount(groups, column, count) for column in columns]).T
+    return sums.reshape(count, *values.shape[1:])
+
+
+def null_space(matrix: Array, tolerance: float = 1e-9) -> Array:
+    """Orthonormal columns v with `matrix @ v = 0`, singular values being judged against the largest."""
+    if matrix.shape[0] > matrix.shape[1]:
+        matrix = np.linalg.qr(matrix, mode="r")
+    _, values, right = np.linalg.svd(matrix)
+    return right[np.count_nonzero(values > tolerance * values.max(initial=0)) :].T
+
+
+def distinct_rows(matrix: Array) -> tuple[Array, Array]:
+    """The first row of each kind, and every row's kind. Rows that agree to about 11 digits are of one kind."""
+    # Two rows differ, but for a chance that can be neglected, only if their random projections do.
+    sizes = np.abs(matrix).max(axis=0, initial=0)
+    mark = matrix @ (np.random.default_rng(0).uniform(1, 2, matrix.shape[1]) / np.where(sizes > 0, sizes, 1))
+    order = np.argsort(mark, kind="stable")
+    is_new = np.diff(mark[order], prepend=-np.inf) > 1e-11
+    kinds = np.empty(len(mark), dtype=np.intp)
+    kinds[order] = np.cumsum(is_new) - 1
+    return order[is_new], kinds

@@ -1,0 +1,142 @@
+"""The column space of a linear predictor: its rank, an orthogonal basis, and the way back to named coefficients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from lrreport.arrays import Array, pieces
+from lrreport.design.coding import Coding, Column
+from lrreport.design.linear import solutions
+from lrreport.errors import listing, wrong
+from lrreport.plan.formula import Formula
+from lrreport.plan.syntax import Node
+
+SAME_SPACE = 1e-6
+"""A column lies in a space if all but this share of its length does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """η = θ · basis + offset, and the named coefficients are `shift + transform @ θ`, aliased ones being zero."""
+
+    coding: Coding
+    basis: Array  # (rank, rows): on the rows that it was built from, orthogonal with mean squares of one
+    offset: Array  # (rows,) or (1,): `stated_offset`, and whatever restrictions fix
+    stated_offset: Array
+    shift: Array
+    transform: Array
+    free: Array  # the coefficients that restrictions leave free
+    coordinates: Array  # (rank, free): their columns in the basis
+    aliased: Array  # over `free`: those that add nothing to the ones before them
+    unknowable: Array  # (coefficients, aliased): changes of the coefficients that change no fitted value
+    sizes: Array  # the root mean square of each column
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.coding.columns
+
+    @property
+    def names(self) -> list[str]:
+        return [str(column) for column in self.columns]
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis)
+
+    def on(self, frame: pd.DataFrame) -> "Design":
+        """The same coding, knots and parameters on other rows."""
+        matrix, stated = self.coding.matrix(frame), self.coding.offset(frame)
+        offset = stated + self.shift @ matrix if self.shift.any() else stated
+        return replace(self, basis=self.transform.T @ matrix, offset=offset, stated_offset=stated)
+
+    def estimable(self, weights: Array) -> Array:
+        """Whether the data determine each linear function in `weights`, which is (coefficients, functions)."""
+        length = np.linalg.norm(weights / self.sizes[:, None], axis=0)
+        changes = self.unknowable / np.linalg.norm(self.unknowable * self.sizes[:, None], axis=0)
+        return (np.abs(changes.T @ weights) <= SAME_SPACE * length).all(axis=0) & np.isfinite(length)
+
+    def express(self, columns: Array, sizes: Array | float = 1.0) -> Array | None:
+        """(rank, k): the coordinates of `columns`, (k, rows), if all lie in this space. `sizes` is their scale."""
+        rows = self.basis.shape[1]
+        columns = np.broadcast_to(columns, (len(columns), rows))
+        coordinates = self.basis @ columns.T / rows
+        left = np.zeros(len(columns))
+        for piece in pieces(rows, min(len(columns), 32)):
+            residual = columns[:, piece] - coordinates.T @ self.basis[:, piece]
+            left += np.einsum("ij,ij->i", residual, residual)
+        return coordinates if (np.sqrt(left / rows) <= SAME_SPACE * sizes).all() else None
+
+    def express_offset(self, first: Array, second: Array) -> Array | None:
+        """(rank,): the coordinates of the difference of two offsets, if it lies in this space."""
+        if not (difference := first - second).any():
+            return np.zeros(self.rank)
+        found = self.express(difference[None], np.sqrt(np.mean(difference**2)) + 1e-6 * np.abs(first).max())
+        return None if found is None else found[:, 0]
+
+
+def build_design(formula: Formula, frame: pd.DataFrame, restrictions: Sequence[Node] = ()) -> Design:
+    coding = Coding(formula, frame)
+    matrix, stated = coding.matrix(frame), coding.offset(frame)
+    names = [str(column) for column in coding.columns]
+    sizes = np.sqrt(np.einsum("ij,ij->i", matrix, matrix) / len(frame))
+    if not np.isfinite(sizes).all() or not np.isfinite(stated).all():
+        bad = [name for name, size in zip(names, sizes, strict=True) if not np.isfinite(size)] or ["The offset"]
+        raise wrong(f"{listing(bad)} cannot be computed in every row.", "Check the range of cut() or the formula.")
+    allowed = solutions(restrictions, names)
+    offset = stated + allowed.shift @ matrix if allowed.shift.any() else stated
+    if restrictions:
+        matrix = allowed.span.T @ matrix
+
+    coordinates, aliased = _independent(_triangular(matrix) / np.sqrt(len(frame)), formula.intercept)
+    to_free = np.zeros(coordinates.shape[::-1])
+    to_free[~aliased] = np.linalg.inv(coordinates[:, ~aliased])
+    for piece in pieces(len(frame), min(len(matrix), 32)):  # in place, since the matrix may fill much of the memory
+        matrix[: len(coordinates), piece] = to_free.T @ matrix[:, piece]
+    return Design(
+        coding,
+        basis=matrix[: len(coordinates)],
+        offset=offset,
+        stated_offset=stated,
+        shift=allowed.shift,
+        transform=allowed.span @ to_free,
+        free=allowed.free,
+        coordinates=coordinates,
+        aliased=aliased,
+        unknowable=allowed.span @ (np.eye(len(aliased)) - to_free @ coordinates)[:, aliased],
+        sizes=np.where(sizes > 0, sizes, 1),
+    )
+
+
+def _triangular(matrix: Array) -> Array:
+    """R of the columns' QR decomposition: from their cross-product where that is accurate, since it is far quicker."""
+    gram = matrix @ matrix.T
+    try:
+        factor = np.linalg.cholesky(gram).T
+        if (np.diag(factor) ** 2 > 1e-4 * np.diag(gram)).all():
+            return factor
+    except np.linalg.LinAlgError:
+        pass
+    factor = np.zeros((0, len(matrix)))
+    for piece in pieces(matrix.shape[1], cells=max(4096, 8 * len(matrix))):
+        factor = np.linalg.qr(np.vstack([factor, matrix[:, piece].T]), mode="r")
+    return factor
+
+
+def _independent(factor: Array, intercept: bool) -> tuple[Array, Array]:
+    """Each column's coordinates in a basis built from left to right, and which columns added nothing to it."""
+    # Judging a column by its spread about the intercept keeps a date or a year from being taken for a constant.
+    negligible = 1e-7 * np.linalg.norm(factor[int(intercept) :], axis=0) + 1e-12 * np.linalg.norm(factor, axis=0)
+    aliased = np.zeros(factor.shape[1], dtype=bool)
+    if len(factor) == len(aliased) and (np.abs(np.diag(factor)) > negligible).all():
+        return factor * np.sign(np.diag(factor))[:, None], aliased
+    directions, rank = np.zeros((len(factor), len(factor))), 0
+    for index, column in enumerate(factor.T):
+        for _ in range(2):  # the second pass removes the rounding error of the first
+            column = column - (directions[:rank] @ column) @ directions[:rank]
+        if (length := np.linalg.norm(column)) > negligible[index] and rank < len(factor):
+            directions[rank], rank = column / length, rank + 1
+        else:
+            aliased[index] = True
+    return directions[:rank] @ factor, aliased

@@ -1,0 +1,1 @@
+"""Observation models: each states its log density and its derivatives once."""

@@ -1,0 +1,140 @@
+"""Newton's method on a batch of maximisations at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lrreport.arrays import Array
+
+EXACT = 1e-10
+"""The Newton decrement at which a reported fit stops. The decrement is about twice the log-likelihood left to gain."""
+
+ROUGH = 1e-3
+"""The decrement at which a replicate stops. Its last step is added unseen, which leaves an error far below this."""
+
+MOST_ROUNDS = 250
+_RIDGE = 1e-12
+
+
+class Local(NamedTuple):
+    """A function near one point for each member: (b,), (b, p), and minus the Hessian (b, p, p)."""
+
+    value: Array
+    gradient: Array
+    curvature: Array
+
+
+Objective = Callable[[Array, Array], Local]
+"""Takes parameters, (b, p) or one shared (1, p), and the b members' positions in the batch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """A fit never raises: each member has its own status."""
+
+    theta: Array  # (members, parameters)
+    loglik: Array
+    converged: Array
+
+    def improved(self, members: Array, other: "Fits") -> "Fits":
+        """Take `other`, a second attempt at `members`, wherever it did better."""
+        gain = other.loglik - np.nan_to_num(self.loglik[members], nan=-np.inf)
+        better = np.where(other.converged, gain > np.where(self.converged[members], 0, -ROUGH), gain > ROUGH)
+        theta, loglik, converged = self.theta.copy(), self.loglik.copy(), self.converged.copy()
+        chosen = members[better]
+        theta[chosen], loglik[chosen] = other.theta[better], other.loglik[better]
+        converged[chosen] = other.converged[better]
+        return Fits(theta, loglik, converged)
+
+
+def maximise(
+    objective: Objective,
+    start: Array,
+    count: int,
+    *,
+    blocks: Sequence[slice],
+    reach: Array | float = np.inf,
+    tolerance: float = EXACT,
+    within: Array | None = None,
+) -> Fits:
+    """Climb from `start` until the Newton decrement is below `tolerance`, shortening any step that fails to gain.
+
+    The parameters within each of `blocks` share a unit of measurement. No step moves a parameter by more than its
+    `reach`, or than the largest parameter's size if that is more. `within` holds a projector for each member, onto
+    the directions in which it may move. A direction in which the objective is flat is left alone, and one in which it
+    rises for ever is followed until the gain is negligible, so the value is the supremum.
+    """
+    theta = np.array(np.broadcast_to(start, (count, start.shape[-1])))
+    value, decrement = np.full(count, -np.inf), np.full(count, np.inf)
+    step, cuts = np.zeros_like(theta), np.zeros(count, dtype=int)
+    converged = np.zeros(count, dtype=bool)
+    active, trial = np.arange(count), start
+    with np.errstate(all="ignore"):
+        for _ in range(MOST_ROUNDS):
+            local = objective(trial, active)
+            sound = np.isfinite(local.value + local.gradient.sum(axis=1) + local.curvature.sum(axis=(1, 2)))
+            gained = sound & (local.value >= value[active] - 1e-12 * (100 + np.abs(local.value)))
+            moved, stuck = active[gained], active[~gained]
+            if stuck.size:
+                local = Local(*(part[gained] for part in local))
+            theta[moved] += step[moved]
+            value[moved], cuts[moved] = local.value, 0
+            newton, decrement[moved], concave = _newton_step(local, blocks, None if within is None else within[moved])
+            step[moved] = _limited(newton, theta[moved], reach)
+            # Where the objective bends upwards a small decrement is a flat start, not a summit.
+            done = moved[decrement[moved] < np.where(concave, tolerance, min(tolerance, 1e-9))]
+            theta[done] += step[done]
+            value[done] += decrement[done] / 2
+            converged[done] = True
+            step[stuck] *= 0.3
+            cuts[stuck] += 1
+            lost = ~np.isfinite(value[active]) | (cuts[active] > 25)
+            active = active[~converged[active] & ~lost]
+            if not active.size:
+                break
+            trial = theta[active] + step[active]
+    # Rounding error can stall a climb just short of an exact tolerance.
+    return Fits(theta, np.where(np.isfinite(value), value, np.nan), converged | (decrement < 1e-6))
+
+
+def _newton_step(local: Local, blocks: Sequence[slice], within: Array | None) -> tuple[Array, Array, Array]:
+    """The step, its decrement and whether the objective is concave. Upward bends are treated as downward ones."""
+    scale = _block_scale(local.curvature, blocks)
+    gradient = (local.gradient * scale)[..., None]
+    curvature = local.curvature * scale[:, :, None] * scale[:, None, :]
+    identity = np.eye(scale.shape[1])
+    if within is not None:
+        gradient, curvature = within @ gradient, within @ curvature @ within + (identity - within)
+    curvature += _RIDGE * identity
+    try:
+        np.linalg.cholesky(curvature)
+        step, concave = np.linalg.solve(curvature, gradient), np.ones(len(scale), dtype=bool)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(curvature)
+        step = vectors @ ((vectors.mT @ gradient) / np.maximum(np.abs(values), _RIDGE)[..., None])
+        concave = values[:, 0] > -1e-9
+    return step[..., 0] * scale, (step * gradient).sum(axis=(1, 2)), concave
+
+
+def _block_scale(curvature: Array, blocks: Sequence[slice]) -> Array:
+    """Factors that bring each block's mean diagonal to one, so that one ridge suits every unit of measurement."""
+    diagonal = np.abs(np.diagonal(curvature, axis1=-2, axis2=-1))
+    typical = np.ones_like(diagonal)
+    for block in blocks:
+        if block.stop > block.start:
+            typical[..., block] = diagonal[..., block].mean(axis=-1, keepdims=True)
+    return np.where(typical > 1e-280, typical, 1) ** -0.5
+
+
+def _limited(step: Array, theta: Array, reach: Array | float) -> Array:
+    limit = np.maximum(reach, (np.abs(theta) * np.isfinite(reach)).max(axis=1, keepdims=True, initial=0))
+    return step / (np.abs(step) / limit).max(axis=1, keepdims=True, initial=1)
+
+
+def inverse_root(information: Array, blocks: Sequence[slice]) -> Array:
+    """A matrix R with R Rᵀ the inverse of `information`. A direction with no information gets a vast variance."""
+    scale = _block_scale(information, blocks)
+    values, vectors = np.linalg.eigh(information * scale[..., :, None] * scale[..., None, :])
+    return scale[..., :, None] * vectors / np.sqrt(np.maximum(values, _RIDGE))[..., None, :]

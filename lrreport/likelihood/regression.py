@@ -1,0 +1,71 @@
+"""Independent rows from any family."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.likelihood.family import Curvature, Family
+from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.newton import Local
+from lrreport.likelihood.predictor import CrossProduct, Predictor
+
+
+class Regression(Model):
+    def __init__(self, family: Family, predictors: Sequence[Predictor]) -> None:
+        super().__init__(family, predictors)
+        self._crossed = {
+            (i, j): CrossProduct(left.basis, right.basis)
+            for i, left in enumerate(self.predictors)
+            for j, right in enumerate(self.predictors)
+            if i <= j and left.size and right.size
+        }
+
+    def local(self, theta: Array, sample: Sample) -> Local:
+        terms = self.family.terms(sample.y, self.eta(theta, sample))
+        value = sample.total(terms.value)
+        gradient = np.empty((len(value), self.size))
+        for predictor, score in zip(self.predictors, terms.score, strict=False):
+            gradient[:, self.blocks[predictor.name]] = predictor.total(sample.weigh(score))
+        return Local(value, gradient, self._summed(terms.curvature, sample, len(value)))
+
+    def _summed(self, curvature: Curvature, sample: Sample, count: int) -> Array:
+        total = np.zeros((count, self.size, self.size))
+        blocks = list(self.blocks.values())
+        for (i, j), crossed in self._crossed.items():
+            if (i, j) in curvature:
+                total[:, blocks[i], blocks[j]] = part = crossed(sample.weigh(curvature[i, j]))
+                if i != j:
+                    total[:, blocks[j], blocks[i]] = part.mT
+        return total
+
+    def information(self, theta: Array, sample: Sample) -> Array:
+        expected = self.family.expected(sample.y, self.eta(theta[None], sample))
+        return super().information(theta, sample) if expected is None else self._summed(expected, sample, 1)[0]
+
+    def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        expected = self.family.expected(sample.y, self.eta(theta[None], sample))
+        if expected is None:
+            return super().information_roots(theta, sample)
+        # The predictors are orthogonal, and those after the mean have too little leverage to matter.
+        return self._by_row([np.sqrt(sample.weigh(expected[0, 0]))]), np.arange(self.rows)
+
+    def scores(self, theta: Array, sample: Sample) -> Array:
+        terms = self.family.terms(sample.y, self.eta(theta[None], sample))
+        return self._by_row([sample.weigh(score) for score in terms.score])
+
+    def _by_row(self, factors: Sequence[Array]) -> Array:
+        table = np.zeros((self.size, self.rows))
+        for predictor, factor in zip(self.predictors, factors, strict=False):
+            np.multiply(predictor.basis, factor, out=table[self.blocks[predictor.name]])
+        return table.T
+
+    def log_densities(self, theta: Array, sample: Sample) -> Array:
+        return sample.weigh(self.family.log_density(sample.y, self.eta(theta, sample)))
+
+    def simulate(self, theta: Array, rng: np.random.Generator, count: int) -> Array:
+        return self.family.simulate(self.eta(theta[None]), rng, (count, self.rows))
+
+    def pooled(self, groups: Array, first: Array) -> "Regression | None":
+        family = self.family.pooled(groups)
+        return family and Regression(family, [predictor.take(first) for predictor in self.predictors])
