@@ -1,31 +1,41 @@
-"""Which kind of assembly a model of the plan needs."""
+"""Which kind of assembly a model of the plan needs. Each kind is imported only when a plan uses it."""
+
+from importlib import import_module
 
 from lrreport.assembly.assembled import Assembled
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.errors import listing, placed, wrong
 from lrreport.plan import schema
 
-_LINEAR_FAMILIES = (
-    "gaussian", "gamma", "inverse_gaussian", "binomial", "quasibinomial", "poisson", "quasipoisson", "negative_binomial"
-)  # fmt: skip
+
+def _kinds(spec: schema.Model) -> dict[str, str]:
+    """The module and class of each thing that the model has beyond a generalised linear model, by its name."""
+    formula, family = spec.formula, spec.family
+    needs = [
+        (formula.random, "random effects", "mixed.Mixed"),
+        (spec.correlation, "residual correlation", "correlated.Correlated"),
+        (spec.estimation == "reml" and not (formula.random or spec.correlation), "REML", "correlated.Correlated"),
+        (family in ("exponential", "weibull", "lognormal", "loglogistic"), f"the {family} family", "survival.Survival"),
+        (family == "cox", "the cox family", "cox.Cox"),
+        (family == "beta", "the beta family", "beta.Beta"),
+        (family == "ordinal", "the ordinal family", "categories.Ordinal"),
+        (family == "multinomial", "the multinomial family", "categories.Multinomial"),
+        (spec.zero_inflation or spec.hurdle or spec.truncated, "a zero part", "zeros.ZeroModified"),
+        (formula.changepoints, "a change point", "changepoint.ChangePoint"),
+        (spec.components > 1, "a mixture", "mixture.Mixture"),
+    ]
+    return {name: kind for needed, name, kind in needs if needed}
 
 
 def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
     """Build the model, so that anything wrong with it is raised here, before any fit."""
     with placed(f"models.{name}"):
-        formula = spec.formula
-        wanted = {
-            f"the {spec.family} family": spec.family not in _LINEAR_FAMILIES,
-            "random effects": formula.random,
-            "change points": formula.changepoints,
-            "strata": formula.strata,
-            "zero parts": spec.zero_inflation or spec.hurdle or spec.truncated,
-            "mixtures": spec.components > 1,
-            "residual correlation": spec.correlation,
-            "REML": spec.estimation == "reml",
-        }
-        if unsupported := [feature for feature, used in wanted.items() if used]:
-            raise wrong(f"This release cannot fit {listing(unsupported)}.", "Choose another model.")
-        assembled = Assembled(name, spec, rows)
+        kinds, kind = _kinds(spec), Assembled
+        if len(kinds) > 1:
+            raise wrong(f"lrreport cannot fit {listing(kinds)} in one model.", "Keep the one that matters most.")
+        for path in kinds.values():
+            module, attribute = path.split(".")
+            kind = getattr(import_module(f"lrreport.assembly.{module}"), attribute)
+        assembled = kind(name, spec, rows)
         assembled.model, assembled.sample  # noqa: B018
     return assembled
