@@ -11,7 +11,8 @@ Templates
     - `doc`, the `Document`, and the context given to `render_document` (for the report, `results` and `record`);
     - `partial("folder/name.qmd", key=value)`: another template as `Markup`, stripped, and false when it is empty;
     - `section("name")`: the module `lrreport.report.sections.name`, where a section's tables and figures are built;
-    - the public functions of `markup`, `numbers` and `findings`, and `counted` and `listing`.
+    - the public functions of `markup`, `numbers` and `findings`; `counted` and `listing`; and `shared`, the
+      module of words that several sections need.
 
     Blocks that all three formats style: `::: facts` round a definition list, and `::: answer`, `::: alert` and
     `::: note` round paragraphs. `doc.anchor(kind, name)` is a heading's id, and `doc.link(kind, name)` refers to it.

@@ -84,9 +84,10 @@ class Document:
         """The id for a heading, as `{#...}`. `kind` is a word of ours; `name` may be a user's."""
         return Markup(f"{{#{self._id(kind, name)}}}")
 
-    def link(self, kind: str, name: str = "") -> Markup:
-        """`Section 3`, linked to the heading that has this anchor."""
-        return Markup(f"[@{self._id(kind, name)}]")
+    def link(self, kind: str, name: str = "", text: object = None) -> Markup:
+        """`Section 3`, or else `text`, linked to the heading that has this anchor."""
+        target = self._id(kind, name)
+        return Markup(f"[@{target}]" if text is None else f"[{literal(text)}](#{target})")
 
     def _id(self, kind: str, name: str) -> str:
         known = self._anchors.setdefault(kind, {})
@@ -163,6 +164,7 @@ def _environment(context: Mapping[str, object]) -> Environment:
         "partial": partial,
         "section": lambda name: import_module(f"lrreport.report.sections.{name}"),
         "yaml_text": lambda text: Markup(json.dumps(literal(text), ensure_ascii=False)),
+        "shared": import_module("lrreport.report.sections.shared"),
         "counted": counted,
         "listing": listing,
         **context,

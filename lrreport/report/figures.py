@@ -105,7 +105,7 @@ def label(text: str, width: float, lines: int = 1) -> str:
     return "\n".join(text[start : start + columns] for start in range(0, len(text), columns))
 
 
-def tick(value: float, _position: int | None = None) -> str:
+def tick(value: float, _position: float = 0) -> str:
     if value and not 1e-4 <= abs(value) < 1e6:
         return (
             re.sub(r"\.?0*e\+?(−?)0*", r"e\1", f"{value:.3e}".replace("-", "−"), count=1) if abs(value) > 1e-14 else "0"
@@ -161,6 +161,10 @@ def logarithmic(axes: Axes, which: str) -> None:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 120 else (1,), numticks=6))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(tick))
+
+
+def whole_ticks(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
 
 
 def values(points: Sequence[float | None] | None) -> np.ndarray:

@@ -6,8 +6,19 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 
 from lrreport.report.figures import (
-    GUIDE, HALF, LETTER, LINE, SERIES, TWO_THIRDS, key, label, legend, logarithmic, panel,
-)  # fmt: skip
+    GREY,
+    GUIDE,
+    HALF,
+    LETTER,
+    LINE,
+    SERIES,
+    TWO_THIRDS,
+    key,
+    label,
+    legend,
+    logarithmic,
+    panel,
+)
 from lrreport.report.numbers import has_interval
 from lrreport.results.base import Estimate
 
@@ -46,7 +57,7 @@ def forest(
     drawn = [rows[name] for rows in series.values() for name in names if name in rows]
     reach = [null, *margins, *(value for each in drawn for value in (each.estimate, each.lower, each.upper))]
     low, high = _edges([value for value in reach if value is not None], ratio)
-    axes.axvline(null, **GUIDE | {"linestyle": "-"})
+    axes.axvline(null, color=GREY, linewidth=0.7, zorder=1)
     for margin in margins:
         axes.axvline(margin, **GUIDE)
     for place, (style, (name, rows)) in enumerate(zip(SERIES, series.items(), strict=False)):

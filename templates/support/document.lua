@@ -103,7 +103,7 @@ local function block(div)
     return div.content:walk({ DefinitionList = facts_table })
   elseif word and word_styles[class] then
     return styled(div.content, word_styles[class])
-  elseif typst and (word_styles[class] or class == "exhibit") then
+  elseif typst and (word_styles[class] or class == "exhibit" or class == "model") then
     return enclosed("#" .. class .. "[", div.content, "]")
   end
 end

@@ -64,6 +64,7 @@ $endif$
 #let callout(colour, body) = block(width: 100%, inset: (x: 8pt, y: 7pt), fill: colour.lighten(93%), stroke: (left: 2pt + colour), body)
 #let answer = callout.with(accent)
 #let alert = callout.with(warm)
+#let model(body) = context block(width: 100%, breakable: measure(body, width: 170mm).height > 60mm, body)
 #let note(body) = block(above: 0.6em, text(size: 9pt, fill: muted, body))
 #let table-caption(body) = block(sticky: true, below: 0.6em, text(size: 9.5pt, body))
 #let figure-caption(body) = block(above: 0.5em, text(size: 9.5pt, body))

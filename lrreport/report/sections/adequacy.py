@@ -1,0 +1,153 @@
+"""Absolute adequacy of both models: the checks, and the pictures behind them."""
+
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator
+
+from lrreport.report import figures
+from lrreport.report.document import Document
+from lrreport.report.figures import GUIDE, SERIES, THIRD, Series, key, panel, values
+from lrreport.report.markup import Markup, joined, markup, named, strong
+from lrreport.report.numbers import p_value
+from lrreport.report.sections import shared
+from lrreport.results import Results
+from lrreport.results.base import Curve
+from lrreport.results.comparison import Comparison
+from lrreport.results.fit import Adequacy
+
+_MOST_CHECKS = 12  # of one model; beyond this, those that passed share a line
+_MOST_GROUPS = 4
+_DATA = "#c3cad3"
+
+
+def _assessed(comparison: Comparison) -> dict[str, Adequacy]:
+    return {name: fit.adequacy for name, fit in shared.fits(comparison).items() if fit.adequacy}
+
+
+def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    rows: list[list[object]] = []
+    for model, adequacy in _assessed(comparison).items():
+        shown = [check for at, check in enumerate(adequacy.checks) if check.failed or at < _MOST_CHECKS]
+        for check in shown:
+            verdict = strong("Failed") if check.failed else "Passed"
+            rows.append([model, check.name, check.result, None if check.p is None else p_value(check.p), verdict])
+        if rest := len(adequacy.checks) - len(shown):
+            rows.append([model, f"{rest} more", "See results.json", None, "Passed"])
+    note = [
+        shared.population(results, comparison),
+        "Results allow for the number of checks, and p-values do not. Passing does not show that a model is right.",
+    ]
+    header = ["Model", "Check", "Seen", "p", "Result"]
+    return doc.table("Checks of each model against the data.", header, rows, joined(note), align="lllrl", keys=2)
+
+
+def figure(doc: Document, comparison: Comparison) -> Markup:
+    """The larger model has the first style, as in the forest plots."""
+    assessed = _assessed(comparison)
+    styles = dict(zip(reversed(shared.model_order(comparison)), SERIES, strict=False))
+    drawn = list(_panels(assessed, styles))
+    explained = dict.fromkeys(words for words, _ in drawn)
+    caption = markup("Diagnostics of {}. {}", joined(map(named, assessed), " and "), joined(explained))
+    return doc.figure(caption, (axes for _, axes in drawn))
+
+
+def _panels(assessed: Mapping[str, Adequacy], styles: Mapping[str, Series]) -> Iterator[tuple[str, Axes]]:
+    """Each panel, with what its caption should say."""
+    for model, each in assessed.items():
+        if each.residuals:
+            words = "If a model is right, its quantile residuals are standard normal at every fitted value."
+            yield words, _residuals(model, each.residuals, styles[model])
+    if quantiles := {model: each.quantiles for model, each in assessed.items() if each.quantiles}:
+        yield "Sorted, they should lie mostly within the shaded band.", _quantiles(quantiles, styles)
+    if calibrations := {model: each.calibration for model, each in assessed.items() if each.calibration}:
+        words = "Calibration sets observed against predicted means in bins; bars show the range that the model expects."
+        yield words, _calibration(calibrations, styles)
+    for model, each in assessed.items():
+        if each.observed and each.simulated:
+            words = "Grey bars are the observed responses, and marks those simulated from the model, with their range."
+            yield words, _responses(model, each, each.observed, each.simulated, styles[model])
+    for model, each in assessed.items():
+        if each.kaplan_meier:
+            words = "Steps are Kaplan–Meier estimates, and the heavier lines are the model’s survival curves."
+            yield words, _survival(model, each)
+
+
+def _residuals(model: str, curve: Curve, style: Series) -> Axes:
+    axes = panel(_titled("Residuals", model), "Fitted value", "Quantile residual", left=0.42, keys=1)
+    axes.axhline(0, **GUIDE)
+    crowded = len(curve.x) > 400
+    axes.plot(values(curve.x), values(curve.y), ".", color=style.colour, markersize=2 if crowded else 3.5, mew=0)
+    return axes
+
+
+def _titled(title: str, model: str) -> str:
+    return f"{title}: {shared.shortened(model, 28 - len(title))}"
+
+
+def _quantiles(curves: Mapping[str, Curve], styles: Mapping[str, Series]) -> Axes:
+    axes = panel("Normal quantile plot", "Normal quantile", "Quantile residual", left=0.42, keys=1)
+    figures.band(axes, list(curves.values())[-1])
+    axes.axline((0, 0), slope=1, **GUIDE)
+    for model, curve in reversed(list(curves.items())):
+        axes.plot(values(curve.x), values(curve.y), **styles[model].line, label=key(model))
+    figures.legend(axes)
+    return axes
+
+
+def _calibration(curves: Mapping[str, Curve], styles: Mapping[str, Series]) -> Axes:
+    axes = panel("Calibration", "Predicted mean", "Observed mean", keys=1)
+    for model, curve in reversed(list(curves.items())):
+        _ranges(axes, curve, styles[model])
+        axes.plot(values(curve.x), values(curve.y), **styles[model].points, markersize=3.2, label=key(model))
+    ends = axes.get_xlim()
+    axes.plot(ends, ends, **GUIDE)
+    figures.legend(axes)
+    return axes
+
+
+def _ranges(axes: Axes, curve: Curve, style: Series) -> None:
+    if curve.lower and curve.upper:
+        axes.vlines(values(curve.x), values(curve.lower), values(curve.upper), color=style.colour, linewidth=0.7)
+
+
+def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve, style: Series) -> Axes:
+    """A histogram against the model's. For counts it is a rootogram: the square root shows the sparse tail."""
+    counts = adequacy.discrete and not adequacy.categories and len(observed.x) > 2
+    title, ylabel = ("Rootogram", "Share (root scale)") if counts else ("Responses", "Share of rows")
+    axes = panel(_titled(title, model), "Response", ylabel, keys=1)
+    x = values(observed.x)
+    half = 0.42 * (np.nanmin(np.diff(np.sort(x))) if len(x) > 1 else 1.0)
+    # All bars as one shape, which draws far faster than a rectangle each.
+    edges = np.repeat(x, 4) + np.tile([-half, -half, half, half], len(x))
+    heights = np.outer(np.nan_to_num(values(observed.y)), [0, 1, 1, 0]).ravel()
+    axes.fill(edges, heights, color=_DATA, linewidth=0, label="Observed")
+    _ranges(axes, simulated, style)
+    axes.plot(values(simulated.x), values(simulated.y), **style.points, markersize=2.8, label="Simulated")
+    axes.set_ylim(0, top := axes.get_ylim()[1])
+    if counts:
+        axes.set_yscale("function", functions=(lambda y: np.sqrt(np.abs(y)), np.square))
+        axes.yaxis.set_major_locator(FixedLocator([0, *(float(f"{top * part:.1g}") for part in (0.05, 0.3, 0.75))]))
+        axes.yaxis.set_major_formatter(figures.tick)
+    if adequacy.categories and len(adequacy.categories) <= 8:
+        room = (THIRD - 0.65) / len(adequacy.categories)
+        axes.set_xticks(range(len(adequacy.categories)), [figures.label(each, room) for each in adequacy.categories])
+    elif adequacy.discrete:
+        figures.whole_ticks(axes)
+    figures.legend(axes)
+    return axes
+
+
+def _survival(model: str, adequacy: Adequacy) -> Axes:
+    groups = list(adequacy.kaplan_meier)[:_MOST_GROUPS]
+    axes = panel(f"Survival: {model}", "Time", "Share without the event", figures.HALF, 2.2, keys=len(groups))
+    for group, style in zip(groups, cycle(SERIES)):
+        steps = adequacy.kaplan_meier[group]
+        axes.plot(values(steps.x), values(steps.y), **style.line, drawstyle="steps-post", linewidth=0.7)
+        fitted = adequacy.fitted_survival.get(group, Curve(x=[], y=[]))
+        axes.plot(values(fitted.x), values(fitted.y), **style.line, linewidth=1.5, label=key(group))
+    axes.set_ylim(0, 1.02)
+    figures.legend(axes, columns=1)
+    return axes

@@ -1,0 +1,121 @@
+"""The data: rows from file to analysis set, the variables, and balance."""
+
+from collections.abc import Iterator, Sequence
+
+from lrreport.errors import counted
+from lrreport.report.document import Document
+from lrreport.report.markup import Markup, blocks, code, joined, markup, named
+from lrreport.report.numbers import fixed, number, percent, whole
+from lrreport.report.sections import shared
+from lrreport.results import Results
+from lrreport.results.comparison import Comparison
+from lrreport.results.data import Balance, RowStep, Summary, Variable
+
+_MOST_LEVELS = 8
+_MOST_GROUPS = 8
+
+
+def account_table(doc: Document, results: Results, key: str) -> Markup:
+    """The data's own steps, then what each comparison adds. Comparisons with the same steps share their lines."""
+    data = results.data[key]
+    further: dict[tuple[RowStep, ...], list[str]] = {}
+    for name, comparison in results.comparisons.items():
+        if comparison.data == key and (steps := tuple(each for each in comparison.account if each not in data.account)):
+            further.setdefault(steps, []).append(name)
+    rows = list(_steps("All" if further else None, data.account, None, bool(data.unit)))
+    for steps, comparisons in further.items():
+        rows += _steps(shared.names(comparisons), steps, data.account[-1] if data.account else None, bool(data.unit))
+    header = ["Analyses", "Step", "Rows removed", "Rows left", "Units left"]
+    return (
+        doc.table("Rows from the file to the analysis sets.", header, rows, align="ll") if len(rows) > 1 else Markup()
+    )
+
+
+def _steps(whose: object, steps: Sequence[RowStep], before: RowStep | None, units: bool) -> Iterator[list[object]]:
+    for step in steps:
+        removed = whole(before.rows - step.rows) if before else None
+        yield [whose, step.step, removed, whole(step.rows), whole(step.units) if units else None]
+        before = step
+
+
+def variables_table(doc: Document, results: Results, key: str) -> Markup:
+    data = results.data[key]
+    rows = [
+        [_variable_name(name, each), each.type + "†" * (not each.declared), whole(each.missing), _described(each)]
+        for name, each in data.variables.items()
+    ]
+    inferred = not all(each.declared for each in data.variables.values())
+    note = joined(
+        [
+            markup(
+                "Population: {}.",
+                joined([data.file or "the data supplied", data.where and code(data.where)], " where "),
+            ),
+            "† The plan does not declare this type; it was inferred from the data." if inferred else None,
+        ]
+    )
+    return doc.table("The variables.", ["Variable", "Type", "Missing", "Summary"], rows, note, align="llrl")
+
+
+def _variable_name(name: str, variable: Variable) -> Markup:
+    label = f"({variable.label})" if variable.label not in (None, name) else None
+    return joined([name, label, variable.derived and markup("= {}", code(variable.derived))])
+
+
+def _described(variable: Variable) -> str:
+    summary = variable.summary
+    if summary.mean is not None and not summary.counts:
+        spread = f"median {_tidy(summary.median)}, range {_tidy(summary.min)} to {_tidy(summary.max)}"
+        return f"Mean {number(summary.mean)} (SD {number(summary.sd)}); {spread}"
+    roles = {variable.reference: " (reference)", variable.event: " (event)"}
+    return _counts(summary, roles) or (counted(summary.levels, "distinct value") if summary.levels else "")
+
+
+def _tidy(value: float | None) -> str:
+    return whole(value) if value is not None and value == round(value) else number(value)
+
+
+def _counts(summary: Summary, roles: dict[str | None, str]) -> str:
+    counts = list((summary.counts or {}).items())[:_MOST_LEVELS]
+    parts = [f"{level}{roles.get(level, '')}:\u00a0{count:,}" for level, count in counts]
+    if counts and (rest := max(summary.levels or 0, len(summary.counts or {})) - len(counts)):
+        parts.append(counted(rest, "other level"))
+    return "; ".join(parts)
+
+
+def balance_tables(doc: Document, results: Results, key: str) -> Markup:
+    """One table for each compared variable, shown once however many comparisons share it."""
+    distinct: dict[tuple[str, str], tuple[Comparison, list[str]]] = {}
+    for name, comparison in results.comparisons.items():
+        for variable, balance in comparison.balance.items():
+            if comparison.data == key and balance.covariates:
+                distinct.setdefault((variable, balance.model_dump_json()), (comparison, []))[1].append(name)
+    return blocks(
+        _balance_table(doc, variable, comparison.balance[variable], whose, shared.population(results, comparison))
+        for (variable, _), (comparison, whose) in distinct.items()
+    )
+
+
+def _balance_table(doc: Document, variable: str, balance: Balance, whose: list[str], population: Markup) -> Markup:
+    groups = list(balance.groups)[:_MOST_GROUPS]
+    rows = [
+        [name, *(_in_group(row.by_group.get(group)) for group in groups), fixed(row.standardised_difference)]
+        for name, row in balance.covariates.items()
+    ]
+    header = ["Covariate", *(f"{group} (n\u00a0=\u00a0{balance.groups[group]:,})" for group in groups)]
+    note = [
+        population,
+        "Cells give mean (SD), or rows by level. The standardised difference is the largest over levels and groups.",
+        balance.outside_overlap is not None
+        and f"Overlap: {percent(balance.outside_overlap, 1)} of rows have covariates that all but rule out a group.",
+        len(groups) < len(balance.groups) and f"The first {len(groups)} of {len(balance.groups)} groups are shown.",
+    ]
+    caption = markup("Balance of covariates across {}, in {}.", named(variable), shared.names(whose))
+    align = "l" * len(header)
+    return doc.table(caption, [*header, "Standardised difference"], rows, joined(filter(None, note)), align)
+
+
+def _in_group(summary: Summary | None) -> str | None:
+    if summary is None:
+        return None
+    return _counts(summary, {}) or f"{number(summary.mean)} ({number(summary.sd)})"

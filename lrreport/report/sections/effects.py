@@ -1,0 +1,175 @@
+"""Effect sizes: contrasts under both models, and the coefficients."""
+
+from collections.abc import Iterable, Mapping
+
+from matplotlib.axes import Axes
+
+from lrreport.errors import listing
+from lrreport.report.document import Document
+from lrreport.report.forest import MOST_ROWS, forest
+from lrreport.report.markup import Markup, blocks, joined, markup, named, sentence, strong
+from lrreport.report.numbers import decimals_for, exact, interval, number, p_value, percent, point, with_interval
+from lrreport.report.sections import shared
+from lrreport.results import Results
+from lrreport.results.base import Estimate
+from lrreport.results.comparison import Comparison, Contrast
+
+MOST_PANELS = 8
+_SCALES = {
+    "difference": "Difference",
+    "ratio": "Ratio (log scale)",
+    "odds_ratio": "Odds ratio (log scale)",
+    "link": "Difference on the link scale",
+    "linear": "Combination of coefficients",
+}
+VARIANCES = {
+    "model": "model-based",
+    "robust": "robust (sandwich)",
+    "population": "for the population, allowing for the sampling of covariates (Ye and others, 2023)",
+}
+
+
+def is_ratio(contrast: Contrast) -> bool:
+    return contrast.scale in ("ratio", "odds_ratio")
+
+
+def row_name(contrast: Contrast, level: str) -> str:
+    return f"{contrast.by} {level}" if contrast.by else "All rows" if level == "all" else level
+
+
+def margin_verdict(contrast: Contrast, estimate: Estimate, alpha: float) -> str | None:
+    """The outcome of a one-sided, non-inferiority or equivalence test."""
+    p = estimate.p if estimate.p_adjusted is None else estimate.p_adjusted
+    if contrast.alternative == "two-sided" or p is None:
+        return None
+    outcome = "shown" if p <= alpha else "not shown"
+    return f"{outcome} to be {_claim(contrast)} ({shared.p_words(estimate.p, estimate.p_adjusted, alpha)})"
+
+
+def _bounds(contrast: Contrast) -> list[float]:
+    if (margin := contrast.margin) is None:
+        return []
+    if contrast.alternative != "equivalence":
+        return [margin]
+    return sorted([margin, 1 / margin if is_ratio(contrast) else -margin])
+
+
+def _claim(contrast: Contrast) -> str:
+    bounds = [exact(float(f"{bound:.4g}")) for bound in _bounds(contrast)] or ["1" if is_ratio(contrast) else "0"]
+    words = {"greater": "above", "less": "below", "equivalence": "between", "two-sided": "other than"}
+    return f"{words[contrast.alternative]} {' and '.join(bounds)}"
+
+
+def contrast_panel(contrast: Contrast, series: Mapping[str, Mapping[str, Estimate]]) -> Axes:
+    title = contrast.description + (f", by {contrast.by}" if contrast.by else "")
+    return forest(title, _SCALES[contrast.scale], series, is_ratio(contrast), _bounds(contrast))
+
+
+def _by_model(contrast: Contrast) -> dict[str, dict[str, Estimate]]:
+    series = {contrast.model: contrast.rows}
+    if contrast.other_model and contrast.other_rows:
+        series[contrast.other_model] = contrast.other_rows
+    return {
+        model: {level if contrast.by else row_name(contrast, level): each for level, each in rows.items()}
+        for model, rows in series.items()
+    }
+
+
+def forest_figure(doc: Document, comparison: Comparison) -> Markup:
+    contrasts = [contrast for contrast in comparison.contrasts.values() if contrast.rows]
+    shown = contrasts[:MOST_PANELS]
+    levels = listing(dict.fromkeys(percent(contrast.level) for contrast in shown))
+    estimates = [each for contrast in shown for each in (*contrast.rows.values(), *contrast.other_rows.values())]
+    caption = [
+        f"Contrasts with {levels} intervals, under each model. The vertical line marks no difference.",
+        any(map(_bounds, shown)) and "A dotted line is a margin.",
+        any(None in (each.lower, each.upper) and each.interval for each in estimates) and "An arrow is an open limit.",
+        (len(shown) < len(contrasts) or any(len(contrast.rows) > MOST_ROWS for contrast in shown))
+        and "Only the first are drawn; the tables have all.",
+    ]
+    return doc.figure(joined(filter(None, caption)), (contrast_panel(each, _by_model(each)) for each in shown))
+
+
+def contrast_tables(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    return blocks(_contrast_table(doc, results, comparison, name) for name in comparison.contrasts)
+
+
+def _contrast_table(doc: Document, results: Results, comparison: Comparison, name: str) -> Markup:
+    contrast, alpha = comparison.contrasts[name], results.settings.alpha
+    ratio = is_ratio(contrast)
+    lines = [(row_name(contrast, level), each, contrast.other_rows.get(level)) for level, each in contrast.rows.items()]
+    first = next(iter(contrast.rows), "")
+    lines += [
+        (f"{level} {'over' if ratio else 'minus'} {first}", each, None) for level, each in contrast.between.items()
+    ]
+    decimals = decimals_for(estimate for _, estimate, _ in lines)
+    rows = [
+        [
+            label,
+            point(each, decimals, ratio),
+            interval(each, decimals, ratio),
+            None if each.se is None else number(each.se),
+            None if each.p is None else p_value(each.p, alpha),
+            None if each.p_adjusted is None else p_value(each.p_adjusted, alpha),
+            other and with_interval(other, decimals, ratio),
+        ]
+        for label, each, other in lines
+    ]
+    header = ["Group", "Estimate", f"{percent(contrast.level)} interval", "SE of log" if ratio else "SE", "p"]
+    header += ["Adjusted p", markup("Under {}", named(contrast.other_model))]
+    status = "prespecified" if contrast.prespecified else "exploratory" if contrast.planned else "added by default"
+    caption = markup(
+        "{}, under {} (contrast {}, {}).", contrast.description, named(contrast.model), named(name), status
+    )
+    note = [
+        shared.population(results, comparison),
+        shared.models_note(comparison, [contrast.model]),
+        contrast.at and f"At {listing(f'{key} = {value}' for key, value in contrast.at.items())}.",
+        shared.capital(sentence(contrast.averaging)),
+        _methods(each for _, each, _ in lines),
+        f"The variance is {VARIANCES[contrast.variance]}.",
+        (contrast.alternative != "two-sided" or contrast.margin is not None)
+        and f"A small p is evidence that the contrast is {_claim(contrast)}.",
+    ]
+    return doc.table(caption, header, rows, joined(filter(None, note)))
+
+
+def _methods(estimates: Iterable[Estimate]) -> str:
+    methods = "; ".join(dict.fromkeys(each.interval for each in estimates if each.interval))
+    return methods and f"Intervals: {methods}."
+
+
+def coefficient_table(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    fits = shared.fits(comparison)
+    lines = [
+        (model, name, each, name in fit.tested)
+        for model, fit in reversed(fits.items())
+        for name, each in (fit.coefficients | fit.auxiliary).items()
+    ]
+    # The commonest method goes in the note; the others are marked in their rows.
+    methods = [each.interval for _, _, each, _ in lines if each.interval]
+    usual, *others = sorted(dict.fromkeys(methods), key=methods.count, reverse=True) or [""]
+    marks = dict(zip(others, "†‡§¶‖#", strict=False))
+    rows = [
+        [
+            model,
+            strong(name) if tested else name,
+            point(each),
+            interval(each) + (f"\u00a0{marks[each.interval]}" if each.interval in marks else ""),
+            None if each.se is None else number(each.se),
+            None if each.p is None else p_value(each.p, results.settings.alpha),
+        ]
+        for model, name, each, tested in lines
+    ]
+    note = [
+        shared.population(results, comparison),
+        shared.models_note(comparison),
+        shared.references(results, comparison),
+        usual and f"Intervals: {'; '.join([usual, *(f'{mark} {method}' for method, mark in marks.items())])}.",
+        any(tested for *_, tested in lines) and "The tested parameters are in bold.",
+        any(each.infinite for _, _, each, _ in lines)
+        and "An estimate of ∞ means that the likelihood rises without end in that direction; read its finite limit.",
+    ]
+    header = ["Model", "Parameter", "Estimate", f"{shared.confidence(results)} interval", "SE", "p"]
+    caption = "Parameters of both models. Coefficients are on the scale of the linear predictor."
+    return doc.table(caption, header, rows, joined(filter(None, note)), align="ll", keys=2)

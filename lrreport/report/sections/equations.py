@@ -1,0 +1,174 @@
+"""Models as equations. Only our own symbols enter the mathematics; a key in words gives users' names."""
+
+from collections.abc import Iterable
+
+from lrreport.report.markup import Markup, blocks, code, joined, markup
+from lrreport.report.sections import shared
+from lrreport.results.comparison import Comparison
+from lrreport.results.fit import Fit
+
+_MOST_TERMS = 5  # more are written as one product
+# @mean and @scale stand for the symbols of those parameters.
+_LAWS = {
+    "gaussian": r"\mathrm{Normal}(@mean, @scale)",
+    "binomial": r"\mathrm{Binomial}(n_i, @mean)",
+    "poisson": r"\mathrm{Poisson}(@mean)",
+    "negative_binomial": r"\mathrm{NegBin}(@mean, @scale)",
+    "gamma": r"\mathrm{Gamma}(@mean, @scale)",
+    "inverse_gaussian": r"\mathrm{InvGaussian}(@mean, @scale)",
+    "beta": r"\mathrm{Beta}(@mean, @scale)",
+}
+_SCALES = {"gaussian": r"\sigma^2", "negative_binomial": r"\theta"}
+_VARIANCES = {
+    "negative_binomial": r"\mu + \mu^2/\theta",
+    "gamma": r"\phi\mu^2",
+    "inverse_gaussian": r"\phi\mu^3",
+    "beta": r"\mu(1-\mu)/(1+\phi)",
+}
+_QUASI = {"quasipoisson": r"\phi\mu_i", "quasibinomial": r"\phi\mu_i(1-\mu_i)/n_i"}
+_ERRORS = {"exponential": "ExtremeValue", "weibull": "ExtremeValue", "lognormal": "Normal", "loglogistic": "Logistic"}
+_LINKS = {
+    "identity": "@",
+    "log": r"\log @",
+    "logit": r"\operatorname{logit} @",
+    "probit": r"\Phi^{-1}(@)",
+    "cloglog": r"\log(-\log(1 - @))",
+    "inverse": "1/@",
+    "sqrt": r"\sqrt{@}",
+}
+
+
+def equations(comparison: Comparison, name: str) -> Markup:
+    fit = comparison.fits[name]
+    lines = [*_structure(fit, _predictor(fit, _terms(comparison))), *_further(fit)]
+    return blocks(Markup(f"$${line}$$") for line in lines)
+
+
+def _terms(comparison: Comparison) -> list[str]:
+    """Both models' terms, so that a term has one number in both."""
+    return list(dict.fromkeys(term for fit in shared.fits(comparison).values() for term in _slopes(fit)))
+
+
+def _slopes(fit: Fit) -> list[str]:
+    return [term for term in fit.terms if term != "Intercept"]
+
+
+def _predictor(fit: Fit, terms: list[str]) -> str:
+    own = ",k" if fit.family == "multinomial" else ",c" if _mixed(fit) else ""
+    parts = [rf"\beta_{{0{own}}}"] if "Intercept" in fit.terms and fit.family not in ("cox", "ordinal") else []
+    if len(terms) <= _MOST_TERMS:
+        numbers = sorted(terms.index(term) + 1 for term in _slopes(fit))
+        parts += [rf"\mathbf{{x}}_{{{each}i}}\boldsymbol{{\beta}}_{{{each}{own}}}" for each in numbers]
+    elif _slopes(fit):
+        parts.append(r"\mathbf{x}_i\boldsymbol{\beta}" + (f"_{own[1]}" if own else ""))
+    parts += ["o_i"] * ("offset" in fit.options)
+    parts += [rf"\mathbf{{z}}_{{{each}i}}\mathbf{{b}}_{{{each}[i]}}" for each in range(1, len(fit.random_effects) + 1)]
+    return " + ".join(parts) or "0"
+
+
+def _mixed(fit: Fit) -> bool:
+    return fit.options.get("components", "1") != "1"
+
+
+def _modelled_scale(fit: Fit) -> bool:
+    return "~" in fit.options.get("dispersion", "")
+
+
+def _scale(fit: Fit) -> str:
+    symbol = _SCALES.get(fit.family, r"\sigma" if fit.family in _ERRORS else r"\phi")
+    return symbol + (
+        "_i" if _modelled_scale(fit) else "_c" if _mixed(fit) and "shared_dispersion" not in fit.options else ""
+    )
+
+
+def _structure(fit: Fit, predictor: str) -> list[str]:
+    """The law of the response, and what the linear predictor stands for."""
+    link = _LINKS.get(fit.link, "g(@)")
+    if fit.family == "cox":
+        return [rf"h_i(t) = h_{{{'s[i]' if 'strata' in fit.options else '0'}}}(t)\exp({predictor})"]
+    if fit.family in _ERRORS:
+        scale = "" if fit.family == "exponential" else _scale(fit)
+        law = rf"\varepsilon_i \sim \mathrm{{{_ERRORS[fit.family]}}}(0, 1)"
+        return [rf"\log T_i = {predictor} + {scale}\varepsilon_i", law]
+    if fit.family == "ordinal":
+        return [link.replace("@", r"\Pr(Y_i \le k)") + rf" = \tau_k - ({predictor})"]
+    if fit.family == "multinomial":
+        return [rf"\log\frac{{\Pr(Y_i = k)}}{{\Pr(Y_i = 1)}} = {predictor}"]
+    mean = r"\mu_{ic}" if _mixed(fit) else r"\mu_i"
+    return [_law(fit, mean), f"{link.replace('@', mean)} = {predictor}"]
+
+
+def _law(fit: Fit, mean: str) -> str:
+    weight = "/w_i" * ("precision" in fit.options)
+    if fit.family in _QUASI:
+        variance = _QUASI[fit.family] if _grouped(fit) else _QUASI[fit.family].removesuffix("/n_i")
+        response = "Y_i/n_i" if _grouped(fit) else "Y_i"
+        return rf"\mathrm{{E}}({response}) = \mu_i, \quad \mathrm{{Var}}({response}) = {variance}{weight}"
+    if "correlation" in fit.options:
+        return r"\mathbf{Y}_u \sim \mathrm{Normal}(\boldsymbol{\mu}_u, \boldsymbol{\Sigma}_u)"
+    law = r"\mathrm{Bernoulli}(@mean)" if fit.family == "binomial" and not _grouped(fit) else _LAWS[fit.family]
+    law = law.replace("@mean", mean).replace("@scale", _scale(fit) + weight)
+    if "hurdle" in fit.options or "truncated" in fit.options:
+        law = law.replace("}(", "}_{+}(", 1)
+    if _mixed(fit):
+        law = rf"\sum_c \lambda_c\,{law}"
+    if _has_zero_part(fit):
+        law = rf"\pi_i\,\delta_0 + (1 - \pi_i)\,{law}"
+    return rf"Y_i \sim {law}"
+
+
+def _grouped(fit: Fit) -> bool:
+    return fit.response.startswith("cbind(")
+
+
+def _has_zero_part(fit: Fit) -> bool:
+    return "hurdle" in fit.options or "zero_inflation" in fit.options
+
+
+def _further(fit: Fit) -> Iterable[str]:
+    if _has_zero_part(fit):
+        yield r"\operatorname{logit} \pi_i = \mathbf{u}_i\boldsymbol{\gamma}"
+    if _modelled_scale(fit):
+        yield rf"\log {_scale(fit)} = \mathbf{{v}}_i\boldsymbol{{\kappa}}"
+    if fit.random_effects:
+        yield r"\mathbf{b}_{g[i]} \sim \mathrm{Normal}(\mathbf{0}, \mathbf{D}_g)"
+
+
+def key(comparison: Comparison) -> Markup:
+    """What the symbols of both models stand for."""
+    fits = shared.fits(comparison).values()
+    responses = joined(map(code, dict.fromkeys(fit.response for fit in fits)), " in the first model and ")
+    timed = all(fit.family == "cox" or fit.family in _ERRORS for fit in fits)
+    parts = [markup("the time to event is given by {}" if timed else "$Y_i$ is {}", responses)]
+    terms = _terms(comparison)
+    if len(terms) > _MOST_TERMS:
+        parts.append(Markup(r"$\mathbf{x}_i$ holds the columns of the terms in the model’s formula"))
+    elif terms:
+        listed = (markup(r"$\mathbf{{x}}_{{{}i}}$ of {}", at, code(term)) for at, term in enumerate(terms, 1))
+        parts.append(markup("the columns are {}", joined(listed, ", ", " and ")))
+    parts += dict.fromkeys(symbol for fit in fits for symbol in _symbols(fit))
+    return markup("For row $i$, {}.", joined(parts, "; "))
+
+
+def _symbols(fit: Fit) -> Iterable[Markup]:
+    meanings = {
+        "$n_i$ is the number of trials": _grouped(fit),
+        "$o_i$ is the offset": "offset" in fit.options,
+        "$w_i$ is the precision weight": "precision" in fit.options,
+        "$h_i(t)$ is the hazard, and the baseline hazard is left free": fit.family == "cox",
+        "$s[i]$ is the row’s stratum": "strata" in fit.options,
+        r"$\tau_k$ is the threshold above category $k$": fit.family == "ordinal",
+        "category 1 is the reference": fit.family == "multinomial",
+        r"$\lambda_c$ is the share of component $c$": _mixed(fit),
+        r"$\delta_0$ is a point mass at zero, and $\mathbf{u}_i$ holds the zero part’s columns": _has_zero_part(fit),
+        "a subscript + marks a law truncated at zero": "hurdle" in fit.options or "truncated" in fit.options,
+        r"$\mathbf{v}_i$ holds the columns of the dispersion formula": _modelled_scale(fit),
+        r"$\mathbf{Y}_u$ holds the rows of unit $u$, with covariance $\boldsymbol{\Sigma}_u$": "correlation"
+        in fit.options,
+    }
+    yield from (Markup(meaning) for meaning, applies in meanings.items() if applies)
+    if fit.family in _VARIANCES:
+        yield Markup(rf"the {shared.family_name(fit)} law has mean $\mu$ and variance ${_VARIANCES[fit.family]}$")
+    for at, group in enumerate(fit.random_effects, 1):
+        pattern = r"$\mathbf{{b}}_{{{0}[i]}}$ holds the random effects of its {1}, with columns $\mathbf{{z}}_{{{0}i}}$"
+        yield markup(pattern, at, code(group))

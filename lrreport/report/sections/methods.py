@@ -1,0 +1,116 @@
+"""The methods in words fit for a paper, the conventions that apply, and the cross-check."""
+
+from lrreport.errors import counted, listing
+from lrreport.report.document import Document
+from lrreport.report.markup import Markup, code, joined, markup, named
+from lrreport.report.numbers import number, percent
+from lrreport.report.sections import shared
+from lrreport.report.sections.effects import VARIANCES
+from lrreport.report.sections.models import specification
+from lrreport.results import Results
+from lrreport.results.comparison import Comparison
+
+
+def models(comparison: Comparison) -> Markup:
+    fits = shared.fits(comparison).values()
+    kinds = list(dict.fromkeys(map(specification, fits)))
+    if len(kinds) == 1:
+        compared = markup("{} ({})", joined((code(fit.formula) for fit in fits), " with "), kinds[0])
+    else:
+        compared = joined((markup("{} ({})", code(fit.formula), specification(fit)) for fit in fits), " with ")
+    objective = " and ".join(dict.fromkeys(fit.objective for fit in fits))
+    return markup(
+        "We compared {}. Both models were fitted by maximum {} to the same {}, those complete in every variable used.",
+        compared,
+        objective,
+        shared.size(comparison),
+    )
+
+
+def testing(comparison: Comparison) -> Markup:
+    if comparison.calibration in (None, "vuong"):
+        return Markup()
+    test = getattr(comparison.tests, comparison.calibration, None)
+    bootstrap = comparison.tests.bootstrap
+    replicates = counted(bootstrap.replicates, "replicate") if bootstrap else None
+    detail = replicates if test is bootstrap else test and test.method
+    return joined(
+        [
+            f"The simpler model was tested by the {shared.CALIBRATIONS[comparison.calibration]}"
+            + (f" ({detail})" if detail else "")
+            + (", as the plan specified." if comparison.calibration_planned else ", chosen by a fixed rule."),
+            f"A parametric bootstrap with {replicates} was run beside it."
+            if bootstrap and test is not bootstrap
+            else None,
+        ]
+    )
+
+
+def estimation(comparison: Comparison) -> Markup:
+    contrasts = comparison.contrasts.values()
+    if not contrasts:
+        return Markup()
+    averaged = any(contrast.scale != "linear" for contrast in contrasts)
+    methods = dict.fromkeys(each.interval for one in contrasts for each in one.rows.values() if each.interval)
+    return markup(
+        "Contrasts were estimated {}, with {} intervals{}; their variance was {}.",
+        "by standardising the model’s predictions over the analysis set" if averaged else "from the coefficients",
+        listing(dict.fromkeys(percent(contrast.level) for contrast in contrasts)),
+        f" ({'; '.join(methods)})" if methods else "",
+        " or ".join(dict.fromkeys(VARIANCES[contrast.variance] for contrast in contrasts)),
+    )
+
+
+def checking(comparison: Comparison) -> Markup:
+    assessed = [fit.adequacy for fit in comparison.fits.values() if fit.adequacy]
+    tools = {
+        "quantile residuals": any(each.residuals or each.quantiles for each in assessed),
+        "calibration curves": any(each.calibration for each in assessed),
+        "responses simulated from each fit": any(each.simulated for each in assessed),
+        "Kaplan–Meier curves": any(each.kaplan_meier for each in assessed),
+    }
+    used = listing(tool for tool, present in tools.items() if present)
+    changes = listing((variant.change for variant in comparison.sensitivity.values()), 12)
+    unit = named(comparison.unit) if comparison.unit else "row"
+    return joined(
+        [
+            used and f"Adequacy was examined with {used}.",
+            comparison.influence and markup("Influence was measured by refitting without one {} at a time.", unit),
+            changes and f"Sensitivity analyses changed both models ({changes}).",
+        ]
+    )
+
+
+def features_used(results: Results) -> set[str]:
+    """The families, options and kinds of effect in any model, which decide the conventions to state."""
+    fits = [fit for comparison in results.comparisons.values() for fit in comparison.fits.values()]
+    return {word for fit in fits for word in (fit.family, *fit.options, "random" if fit.random_effects else "fixed")}
+
+
+def cross_check(doc: Document, results: Results) -> Markup:
+    fits = [
+        (name, model, fit) for name, each in results.comparisons.items() for model, fit in shared.fits(each).items()
+    ]
+    rows = [
+        [
+            name,
+            model,
+            check.by,
+            _gap(check.loglik_difference),
+            _gap(check.coefficient_difference),
+            "Agrees" if check.agrees else markup("**Differs**"),
+        ]
+        for name, model, fit in fits
+        if (check := fit.cross_check)
+    ]
+    unchecked = sum(fit.converged is not None and fit.cross_check is None for _, _, fit in fits)
+    note = "Differences are absolute; that of the coefficients is the largest, in standard errors."
+    note += f" {counted(unchecked, 'other fit')} had no cross-check." if unchecked else ""
+    header = ["Comparison", "Model", "Refitted by", "Log-likelihood", "Coefficients", "Result"]
+    return doc.table("Differences from a second, independent implementation.", header, rows, note, "lllrrl", keys=2)
+
+
+def _gap(difference: float | None) -> str | None:
+    if difference is None:
+        return None
+    return "<\u00a010⁻⁶" if abs(difference) < 1e-6 else number(abs(difference), 2)

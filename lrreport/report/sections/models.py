@@ -1,0 +1,78 @@
+"""What was compared: the models, their comparability, and how well each fits."""
+
+from lrreport.report.document import Document
+from lrreport.report.markup import Markup, bullets, code, joined, markup, named, sentence, strong
+from lrreport.report.numbers import fixed, whole
+from lrreport.report.sections import shared
+from lrreport.results import Results
+from lrreport.results.comparison import Comparison
+from lrreport.results.fit import Fit
+
+_MOST_RESTRICTIONS = 12
+_OPTIONS = {
+    "frequency": "frequency weights",
+    "precision": "precision weights",
+    "from": "derived from",
+    "restrict": "restricted by",
+    "quadrature": "quadrature points",
+    "hurdle": "hurdle part",
+    "correlation": "residual correlation",
+    "truncated": "truncated at",
+}
+
+
+def role(comparison: Comparison, name: str) -> str:
+    return {comparison.reduced: "Simpler model", comparison.full: "Larger model"}.get(name, "Model")
+
+
+def specification(fit: Fit) -> Markup:
+    """The family and every option that the formula does not show."""
+    options = (
+        markup("{} {}", _OPTIONS.get(key, key.replace("_", " ")), code(value))
+        for key, value in fit.options.items()
+        if key not in ("offset", "strata")
+    )
+    return joined([shared.family_and_link(fit), *options], "; ")
+
+
+def differences(comparison: Comparison) -> Markup:
+    return joined(map(sentence, comparison.differences))
+
+
+def restrictions(comparison: Comparison) -> Markup:
+    shown = comparison.restrictions[:_MOST_RESTRICTIONS]
+    items = [markup("{}: {}", shared.capital(each.words).rstrip("."), code(each.symbols)) for each in shown]
+    if rest := len(comparison.restrictions) - len(shown):
+        items.append(markup("And {} more, all of which are in results.json.", rest))
+    return bullets(items)
+
+
+def checklist(doc: Document, comparison: Comparison) -> Markup:
+    marks = {"passed": "Passed", "repaired": strong("Repaired"), "failed": strong("Failed")}
+    rows = [[check.item, marks[check.status], sentence(check.detail)] for check in comparison.checklist]
+    caption = markup("Whether the likelihoods of {} can be compared.", shared.names(shared.model_order(comparison)))
+    return doc.table(caption, ["Check", "Result", "Detail"], rows, align="lll")
+
+
+def fit_table(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    def shown(value: float | None) -> str | None:
+        return None if value is None else fixed(value)
+
+    fits = shared.fits(comparison)
+    rows = [
+        [name, shown(fit.loglik), whole(fit.parameters), shown(fit.aic), shown(fit.bic), shown(fit.deviance)]
+        for name, fit in fits.items()
+    ]
+    objectives = dict.fromkeys(fit.objective for fit in fits.values())
+    failed = [name for name, fit in fits.items() if fit.converged is False]
+    difference = comparison.loglik_difference
+    note = [
+        shared.population(results, comparison),
+        f"Fitted by {' and by '.join(objectives)}.",
+        markup("**{} did not converge.**", shared.names(failed)) if failed else "Both fits converged.",
+        difference is not None
+        and markup("Log-likelihood of {2} minus that of {1}: {0}.", fixed(difference), *map(named, comparison.models)),
+        any(fit.aic is not None for fit in fits.values()) and "Lower AIC and BIC are better.",
+    ]
+    header = ["Model", "Log-likelihood", "Parameters", "AIC", "BIC", "Deviance"]
+    return doc.table("The fit of each model.", header, rows, joined(filter(None, note)))

@@ -1,0 +1,74 @@
+"""Variance components and predicted random effects."""
+
+from collections.abc import Iterator
+
+from matplotlib.axes import Axes
+
+from lrreport.report import figures
+from lrreport.report.document import Document
+from lrreport.report.figures import GUIDE, SERIES, values
+from lrreport.report.markup import Markup, joined, markup, named
+from lrreport.report.numbers import fixed, has_interval, interval, number, point, whole
+from lrreport.report.sections import shared
+from lrreport.results import Results
+from lrreport.results.base import Curve
+from lrreport.results.comparison import Comparison
+from lrreport.results.fit import RandomEffects
+
+_MOST_PANELS = 6
+
+
+def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    fits = {name: fit for name, fit in shared.fits(comparison).items() if fit.random_effects}
+    groups = [(model, group, each) for model, fit in fits.items() for group, each in fit.random_effects.items()]
+    rows = [[model, f"{group} ({whole(each.levels)})", *line] for model, group, each in groups for line in _lines(each)]
+    deviations = [sd for _, _, each in groups for sd in each.sd.values()]
+    methods = "; ".join(dict.fromkeys(sd.interval for sd in deviations if sd.interval))
+    note = [
+        shared.population(results, comparison),
+        shared.models_note(comparison, fits),
+        *(
+            markup("Variances of {} are by {}.", named(name), fit.variance_estimation.upper())
+            for name, fit in fits.items()
+            if fit.variance_estimation
+        ),
+        methods and f"Intervals: {methods}.",
+        any(sd.estimate == 0 for sd in deviations) and "An SD of zero is an estimate on the boundary, not a failure.",
+    ]
+    header = ["Model", "Grouping (levels)", "Component", "Estimate", f"{shared.confidence(results)} interval", "SE"]
+    caption = "Variance components, on the scale of the linear predictor."
+    return doc.table(caption, header, rows, joined(filter(None, note)), align="lll", keys=3)
+
+
+def _lines(effects: RandomEffects) -> Iterator[list[str | None]]:
+    for name, sd in effects.sd.items():
+        yield [f"SD of {name}", point(sd), interval(sd) if has_interval(sd) else None, number(sd.se) if sd.se else None]
+    for pair, correlation in effects.correlations.items():
+        yield [f"Correlation of {pair}", fixed(correlation), None, None]
+    if effects.intraclass_correlation is not None:
+        yield ["Intraclass correlation", fixed(effects.intraclass_correlation, 3), None, None]
+
+
+def figure(doc: Document, comparison: Comparison) -> Markup:
+    """The larger model's predicted effects, or the other's where it has none."""
+    for model, fit in reversed(shared.fits(comparison).items()):
+        curves = [
+            (f"{group}: {name}", curve)
+            for group, effects in fit.random_effects.items()
+            for name, curve in effects.predicted.items()
+        ][:_MOST_PANELS]
+        if curves:
+            width = figures.THIRD if len(curves) > 2 else figures.HALF
+            caption = markup("Predicted random effects under {}, in order of size, with their intervals.", named(model))
+            return doc.figure(caption, (_caterpillar(title, curve, width) for title, curve in curves))
+    return Markup()
+
+
+def _caterpillar(title: str, curve: Curve, width: float) -> Axes:
+    axes = figures.panel(title, "Rank", "Conditional mode", width)
+    axes.axhline(0, **GUIDE)
+    if curve.lower and curve.upper:
+        axes.vlines(values(curve.x), values(curve.lower), values(curve.upper), color=figures.GREY, linewidth=0.5)
+    axes.plot(values(curve.x), values(curve.y), **SERIES[0].points, markersize=2.5)
+    figures.whole_ticks(axes)
+    return axes

@@ -1,0 +1,208 @@
+"""Whether the conclusion survives the deletion of a unit, and the plan's sensitivity analyses."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from lrreport.errors import counted
+from lrreport.report import figures
+from lrreport.report.document import Document
+from lrreport.report.figures import GUIDE, INK, SERIES
+from lrreport.report.findings import finding_text, gravity
+from lrreport.report.forest import MOST_ROWS, row_panel
+from lrreport.report.markup import Markup, bullets, joined, markup, named, strong
+from lrreport.report.numbers import decimals_for, exact, fixed, number, p_value, point, whole, with_interval
+from lrreport.report.sections import shared
+from lrreport.report.sections.effects import MOST_PANELS, contrast_panel, is_ratio, row_name
+from lrreport.results import Results
+from lrreport.results.base import Estimate
+from lrreport.results.comparison import Comparison, Influence, Variant
+
+_MOST_POINTS = 400
+_MAIN = "Main analysis"
+
+
+def _deletions(influence: Influence) -> list[tuple[float, str]]:
+    return sorted((value, unit) for unit, value in influence.g2_without.items() if value is not None)
+
+
+def influence_words(comparison: Comparison, influence: Influence) -> Markup:
+    noun = named(comparison.unit) if comparison.unit else "row"
+    deletions, tried = _deletions(influence), len(influence.g2_without)
+    scope = f"{tried:,} in all" if influence.complete else f"the {tried:,} that matter most"
+    said: list[object] = [markup("Both models were refitted without one {} at a time ({}).", noun, scope)]
+    if failed := tried - len(deletions):
+        said.append(f"{counted(failed, 'refit')} gave no result.")
+    if deletions:
+        (low, lowest), (high, highest) = deletions[0], deletions[-1]
+        pattern = "{}, which is {} with all the data, ranges from {} (without {}) to {} (without {})."
+        numbers = (fixed(influence.observed), fixed(low), named(lowest), fixed(high), named(highest))
+        said.append(markup(pattern, influence.statistic, *numbers))
+    if influence.flips:
+        pattern = "**The conclusion changes without {}:** {}."
+        said.append(
+            markup(
+                pattern, "any one of these" if influence.flips[1:] else "this one", shared.names(influence.flips, 12)
+            )
+        )
+    elif influence.threshold is not None:
+        said.append(f"None takes it across {fixed(influence.threshold)}, where the conclusion would change.")
+    return joined(said)
+
+
+def influence_figure(doc: Document, comparison: Comparison, influence: Influence) -> Markup:
+    if not (deletions := _deletions(influence)):
+        return Markup()
+    heights = np.array([value for value, _ in deletions])
+    ranks = np.arange(len(heights))
+    # Both ends in full, where the influential units are, and an even sample between them.
+    ends = np.minimum(ranks, ranks[::-1]) < _MOST_POINTS // 4
+    kept = ends | (ranks % (1 + 2 * len(ranks) // _MOST_POINTS) == 0)
+    unit = comparison.unit or "row"
+    axes = figures.panel(f"Without each {unit}", "Deletions, in order", influence.statistic, figures.HALF, 1.7, 0.55)
+    axes.plot(ranks[kept] + 1, heights[kept], **SERIES[0].points, markersize=2 if len(ranks) > 60 else 3.5)
+    if influence.observed is not None:
+        axes.axhline(influence.observed, color=INK, linewidth=0.7)
+    caption = f"{influence.statistic} after each deletion. The solid line is its value with all the data."
+    reach = 5 * max(np.ptp(heights), 1)
+    if influence.threshold is not None and heights[0] - reach < influence.threshold < heights[-1] + reach:
+        axes.axhline(influence.threshold, **GUIDE)
+        caption += " The conclusion changes at the dotted line."
+    figures.whole_ticks(axes)
+    return doc.figure(caption, [axes])
+
+
+def influence_table(doc: Document, results: Results, comparison: Comparison, influence: Influence) -> Markup:
+    rows = []
+    for name, ranges in influence.contrasts.items():
+        contrast = comparison.contrasts[name]
+        decimals = decimals_for(contrast.rows.values())
+        for level, each in ranges.items():
+            estimates = (
+                contrast.rows.get(level, Estimate()),
+                Estimate(estimate=each.lowest),
+                Estimate(estimate=each.highest),
+            )
+            centre, low, high = (point(estimate, decimals, is_ratio(contrast)) for estimate in estimates)
+            rows.append([name, row_name(contrast, level), centre, low, each.lowest_without, high, each.highest_without])
+    header = ["Contrast", "Group", "All the data", "Lowest", "Without", "Highest", "Without"]
+    models = dict.fromkeys(comparison.contrasts[name].model for name in influence.contrasts)
+    note = joined([shared.population(results, comparison), markup("Estimates are under {}.", shared.names(models))])
+    return doc.table("The range of each contrast over the deletions.", header, rows, note, "llrrlrl", keys=2)
+
+
+def _analyses(comparison: Comparison) -> dict[str, Variant]:
+    """The main analysis in the form of a variant, then the variants."""
+    main = Variant(
+        change="None",
+        verdict=comparison.verdict,
+        **{field: getattr(comparison, field) for field in ("rows", "g2", "df", "calibration", "p", "contrasts")},
+    )
+    return {_MAIN + " (as planned)" * (_MAIN in comparison.sensitivity): main} | comparison.sensitivity
+
+
+def sensitivity_table(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    alpha, rows = results.settings.alpha, []
+    for name, each in _analyses(comparison).items():
+        outcome = strong("Refused") if each.verdict == "refused" else strong("Changes") if each.flips else "Holds"
+        rows.append(
+            [
+                name,
+                each.change,
+                whole(each.rows),
+                None if each.g2 is None else fixed(each.g2),
+                each.df,
+                shared.calibration_name(each.calibration),
+                p_value(each.p, alpha),
+                outcome if name in comparison.sensitivity else None,
+            ]
+        )
+    note = [
+        shared.population(results, comparison),
+        f"Each analysis changes both models. Conclusions are read at α = {exact(alpha)}, from unadjusted p-values.",
+    ]
+    header = ["Analysis", "Change", "Rows", "G²", "df", "Test", "p", "Conclusion"]
+    caption = markup(
+        "The test of {} against {} in each sensitivity analysis.", *map(named, shared.model_order(comparison))
+    )
+    return doc.table(caption, header, rows, joined(note), "llrrrlrl")
+
+
+def _across(comparison: Comparison) -> Iterator[tuple[str, str, dict[str, Estimate]]]:
+    """Each row of each contrast, with its estimate in every analysis that has it."""
+    analyses = _analyses(comparison)
+    for name, contrast in comparison.contrasts.items():
+        for level in contrast.rows:
+            found = {
+                key: each.contrasts[name].rows[level]
+                for key, each in analyses.items()
+                if name in each.contrasts and level in each.contrasts[name].rows
+            }
+            if len(found) > 1:
+                yield name, level, found
+
+
+def sensitivity_figure(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    across = list(_across(comparison))
+    panels = [_p_panel(comparison, results.settings.alpha)]
+    for name, level, estimates in across[: MOST_PANELS - 1]:
+        contrast = comparison.contrasts[name]
+        where = f", {row_name(contrast, level)}" if len(contrast.rows) > 1 else ""
+        titled = contrast.model_copy(update={"description": contrast.description + where, "by": None})
+        panels.append(contrast_panel(titled, {"": estimates}))
+    caption = [
+        "The sensitivity analyses side by side. The dotted line is α, and an open square is a changed conclusion.",
+        across and "The other panels give the contrasts with their intervals.",
+        len(across) >= MOST_PANELS and "Only the first are drawn; the table has all.",
+    ]
+    return doc.figure(joined(filter(None, caption)), panels)
+
+
+def _p_panel(comparison: Comparison, alpha: float) -> Axes:
+    analyses = dict(list(_analyses(comparison).items())[:MOST_ROWS])
+    floor = min(1e-4, alpha / 10)
+    axes = row_panel("P-value of the comparison", f"p (log scale, from {number(floor, 1)})", list(analyses))
+    axes.axvline(alpha, **GUIDE)
+    for line, each in enumerate(analyses.values()):
+        if each.p is not None:
+            (mark,) = axes.plot(max(each.p, floor), line, **SERIES[each.flips].points)
+            if each.p < floor:
+                mark.set_marker("<")
+    axes.set_xlim(floor / 1.6, 1.4)
+    figures.logarithmic(axes, "x")
+    return axes
+
+
+def sensitivity_contrasts(doc: Document, results: Results, comparison: Comparison) -> Markup:
+    rows = []
+    for name, level, estimates in _across(comparison):
+        contrast, decimals = comparison.contrasts[name], decimals_for(estimates.values())
+        rows += [
+            [
+                name,
+                row_name(contrast, level),
+                analysis,
+                with_interval(each, decimals, is_ratio(contrast)),
+                p_value(each.p),
+            ]
+            for analysis, each in estimates.items()
+        ]
+    header = ["Contrast", "Group", "Analysis", "Estimate (interval)", "p"]
+    note = [
+        shared.population(results, comparison),
+        "Contrasts and levels of confidence are those of the main analysis.",
+    ]
+    return doc.table("Contrasts in each sensitivity analysis.", header, rows, joined(note), "lll", keys=3)
+
+
+def sensitivity_findings(comparison: Comparison) -> Markup:
+    """What a variant found and the main analysis did not."""
+    placed = [
+        (finding, name)
+        for name, variant in comparison.sensitivity.items()
+        for finding in variant.findings
+        if finding not in comparison.findings
+    ]
+    placed.sort(key=lambda pair: gravity(pair[0]))
+    return bullets(finding_text(finding, named(name)) for finding, name in placed)

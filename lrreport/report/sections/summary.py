@@ -1,0 +1,219 @@
+"""The first page: the answer, five claims kept apart, and what needs attention."""
+
+from collections.abc import Iterator
+
+from lrreport.errors import counted, listing
+from lrreport.report.document import Document
+from lrreport.report.findings import finding_text, gravity
+from lrreport.report.markup import Markup, bullets, joined, markup, named, sentence, strong
+from lrreport.report.numbers import decimals_for, degrees, exact, fixed, p_value, percent, whole, with_interval
+from lrreport.report.sections import shared
+from lrreport.report.sections.effects import is_ratio, margin_verdict, row_name
+from lrreport.results import Results
+from lrreport.results.base import Estimate, Finding
+from lrreport.results.comparison import Comparison, Contrast
+
+MOST_ANSWERS = 3  # with more comparisons than this, the answers open their own sections
+_MOST_ESTIMATES = 6
+_MOST_ATTENTION = 12
+
+
+def headline(comparison: Comparison, alpha: float) -> str:
+    """The statistic that the headline p-value belongs to, and that p-value."""
+    p = shared.p_words(comparison.p, comparison.p_adjusted, alpha)
+    symbol = {"f": "F", "score": "score statistic", "wald": "Wald statistic", "robust": "robust statistic"}
+    if comparison.calibration in symbol and (test := getattr(comparison.tests, comparison.calibration)):
+        df = " and ".join(degrees(each) for each in (test.df, test.df2) if each is not None)
+        return f"{symbol[comparison.calibration]}\u00a0=\u00a0{shared.statistic(test.statistic)} on {df}\u00a0df, {p}"
+    if comparison.g2 is None:
+        return p
+    df = "" if comparison.df is None else f" on {comparison.df}\u00a0df"
+    return f"G²\u00a0=\u00a0{shared.statistic(comparison.g2)}{df}, {p}"
+
+
+def answer(results: Results, comparison: Comparison) -> Markup:
+    simpler, larger = map(named, shared.model_order(comparison))
+    numbers = headline(comparison, results.settings.alpha)
+    if comparison.p is None:
+        return markup("**No test of {} against {} could be made.**", simpler, larger)
+    if shared.rejects(results, comparison):
+        return markup("**The data favour the larger model, {}, over {}** ({}).", larger, simpler, numbers)
+    return markup(
+        "**The data do not give clear evidence for the larger model, {}, over {}** ({}). "
+        "That does not show that what it adds is absent or small.",
+        larger,
+        simpler,
+        numbers,
+    )
+
+
+def instability(comparison: Comparison) -> Markup:
+    """What overturns the conclusion, if anything does."""
+    variants = [name for name, variant in comparison.sensitivity.items() if variant.flips]
+    units = comparison.influence.flips if comparison.influence else []
+    noun = comparison.unit or "row"
+    causes = [
+        variants
+        and markup("under the sensitivity {} {}", "analyses" if variants[1:] else "analysis", shared.names(variants)),
+        len(units) == 1 and markup("without {} {}", noun, named(units[0])),
+        len(units) > 1 and f"without any one of {counted(len(units), 'unit' if comparison.unit else 'row')}",
+    ]
+    said = joined(filter(None, causes), ", and ")
+    return markup("**The conclusion is not stable:** it changes {}.", said) if said else said
+
+
+def refusal(comparison: Comparison) -> Markup:
+    causes = (sentence(finding.message) for finding in comparison.findings if finding.severity == "error")
+    return markup("**Refused: no test is reported.** {}", joined(causes))
+
+
+def alternative(comparison: Comparison) -> Markup:
+    return joined(dict.fromkeys(sentence(each.remedy) for each in comparison.findings if each.severity == "error"))
+
+
+def relative_fit(results: Results, comparison: Comparison) -> Markup:
+    fits = shared.fits(comparison)
+    heights = [markup("{} for {}", fixed(fit.loglik, 1), named(name)) for name, fit in fits.items()]
+    known = bool(fits) and all(fit.loglik is not None for fit in fits.values())
+    test = shared.CALIBRATIONS.get(comparison.calibration or "")
+    return joined(
+        [
+            *(shared.shortened(sentence(each), 240) for each in comparison.differences[:2]),
+            markup("Log-likelihoods are {}.", joined(heights, " and ")) if known else None,
+            test and f"The p-value is from the {test}, read at α\u00a0=\u00a0{exact(results.settings.alpha)}.",
+        ]
+    )
+
+
+def adequacy(results: Results, comparison: Comparison) -> Markup:
+    checks = {name: fit.adequacy.checks for name, fit in shared.fits(comparison).items() if fit.adequacy}
+    if not any(checks.values()):
+        return markup("Not assessed{}.", "" if results.settings.diagnostics else ": the plan turns diagnostics off")
+    failed = {name: [check.name for check in made if check.failed] for name, made in checks.items()}
+    if not any(failed.values()) and len(checks) == 2:
+        made = counted(sum(map(len, checks.values())), "check")
+        return markup(
+            "No misfit of either model was found in {}. Checks can miss a misfit, above all in few data.", made
+        )
+    return joined(
+        markup(
+            "Model {} {}: {}.", named(name), strong(f"fails {len(found)} of {len(checks[name])} checks"), _lower(found)
+        )
+        if found
+        else markup("No misfit of {} was found in {}.", named(name), counted(len(checks[name]), "check"))
+        for name, found in failed.items()
+    )
+
+
+def _lower(checks: list[str]) -> str:
+    return listing((check[:1].lower() + check[1:] for check in checks), 4)
+
+
+def effect_size(doc: Document, results: Results, name: str, comparison: Comparison) -> Markup:
+    contrasts = sorted(comparison.contrasts.values(), key=lambda contrast: not contrast.prespecified)
+    said, room = [], _MOST_ESTIMATES
+    for contrast in contrasts:
+        if room > 0 and contrast.rows:
+            said.append(_contrast_words(contrast, room, results.settings.alpha))
+        room -= len(contrast.rows)
+    if not said and (tested := _tested(comparison)):
+        shown = (markup("{} {}", named(key), with_interval(each)) for key, each in list(tested.items())[:room])
+        said.append(markup("With {} intervals: {}.", shared.confidence(results), joined(shown, "; ")))
+        room -= len(tested)
+    if not said:
+        return markup("Not assessed: the plan names no contrast. A p-value does not measure the size of an effect.")
+    return joined([*said, markup("More in {}.", doc.link("effects", name)) if room < 0 else None])
+
+
+def _tested(comparison: Comparison) -> dict[str, Estimate]:
+    if (fit := comparison.fits.get(comparison.full or "")) is None:
+        return {}
+    estimates = fit.coefficients | fit.auxiliary
+    return {name: estimates[name] for name in fit.tested if name in estimates}
+
+
+def _contrast_words(contrast: Contrast, most: int, alpha: float) -> Markup:
+    rows = dict(list(contrast.rows.items())[:most])
+    decimals = decimals_for(rows.values())
+    parts = []
+    for level, estimate in rows.items():
+        where = "" if level == "all" and not contrast.by else f" for {shared.shortened(row_name(contrast, level), 60)}"
+        verdict = margin_verdict(contrast, estimate, alpha)
+        shown = with_interval(estimate, decimals, is_ratio(contrast))
+        parts.append(f"{shown}{where}{f', {verdict}' if verdict else ''}")
+    return markup("{}, with {} interval: {}.", contrast.description, percent(contrast.level), joined(parts, "; "))
+
+
+def limits(comparison: Comparison) -> Markup:
+    joint = comparison.df is not None and comparison.df > 1
+    return joined(
+        [
+            "That either model is true, that an association is causal, or that an effect is large enough to matter.",
+            f"The test takes {comparison.df} restrictions together, and says nothing of any one." if joint else None,
+            "The p-value and intervals ignore how the models were chosen, and are too optimistic."
+            if comparison.provenance == "selected"
+            else None,
+        ]
+    )
+
+
+def overview(doc: Document, results: Results) -> Markup:
+    alpha = results.settings.alpha
+    adjusted = any(each.p_adjusted not in (None, each.p) for each in results.comparisons.values())
+    rows = [
+        [
+            doc.link("comparison", name, name),
+            shared.capital(each.provenance),
+            whole(each.rows),
+            shared.calibration_name(each.calibration),
+            p_value(each.p, alpha),
+            p_value(each.p_adjusted, alpha) if adjusted else None,
+            joined([_outcome(results, each), strong("not stable") if instability(each) else None], "; "),
+        ]
+        for name, each in results.comparisons.items()
+    ]
+    header = ["Comparison", "Status", "Rows", "Test", "p", "Adjusted p", "Outcome"]
+    note = f"Outcomes are read at α = {exact(alpha)}. An inconclusive test does not show that an effect is absent."
+    return doc.table("The comparisons at a glance.", header, rows, note, align="llrlrrl")
+
+
+def _outcome(results: Results, comparison: Comparison) -> object:
+    if comparison.verdict == "refused":
+        return strong("Refused")
+    if features := comparison.features:
+        return f"{features.discoveries:,} of {counted(features.tested, 'feature')}"
+    if not shared.rejects(results, comparison):
+        return "Inconclusive"
+    if vuong := comparison.tests.vuong:
+        return markup("Favours {}", named(comparison.models[(vuong.z_aic or 0) > 0]))
+    return markup("Favours {}", named(shared.model_order(comparison)[1]))
+
+
+def _placed_findings(doc: Document, results: Results) -> Iterator[tuple[Finding, Markup]]:
+    for name, data in results.data.items():
+        yield from ((finding, doc.link("data", "", name)) for finding in data.findings)
+    kinds = {
+        "comparison": results.comparisons,
+        "table": results.tables,
+        "search": results.searches,
+        "candidates": results.candidates,
+    }
+    for kind, analyses in kinds.items():
+        for name, analysis in analyses.items():  # type: ignore[attr-defined]
+            yield from ((finding, doc.link(kind, name, name)) for finding in analysis.findings)
+
+
+def attention(doc: Document, results: Results) -> Markup:
+    """Errors and warnings, worst first. One that several analyses share is listed once."""
+    places: dict[Finding, list[Markup]] = {}
+    for finding, place in _placed_findings(doc, results):
+        if finding.severity != "note":
+            places.setdefault(finding, []).append(place)
+    worst = sorted(places, key=gravity)
+    items = [
+        finding_text(finding, joined(places[finding][:5] + ["…"] * (len(places[finding]) > 5), ", "), remedy=False)
+        for finding in worst[:_MOST_ATTENTION]
+    ]
+    if rest := len(worst) - len(items):
+        items.append(markup("{} more, none graver than these, stand in their own sections.", rest))
+    return bullets(items)
