@@ -77,7 +77,7 @@ class Document:
             width = figures.save(axes, self._folder / path, self._bitmaps)
             images.append(Markup(f"![]({path}){{width={width:.2f}in}}"))
         # The closing span keeps a lone image from becoming a figure of Quarto's own.
-        pictures = markup("::: panels\n{}[]{{}}\n:::", joined(images, "\n"))
+        pictures = markup("::: panels\n{}[]{{}}\n:::", joined(images, ""))
         return self._exhibit([pictures, self._caption("figure", number, caption)])
 
     def anchor(self, kind: str, name: str = "") -> Markup:

@@ -57,7 +57,8 @@ SERIES = (
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": (0, (2, 2)), "zorder": 1}
 
 # Text stays text in the SVG, so that it can be searched. STIX comes with matplotlib and is about as wide as these.
-_SHOWN_FONTS = "'Libertinus Serif', 'Times New Roman', Times, serif"
+# A browser that has only a larger serif scales it down to the same height of letters.
+_SHOWN_FONTS = "'Libertinus Serif', 'Times New Roman', Times, serif; font-size-adjust: 0.44"
 _STYLE: dict[Any, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 9,
@@ -80,7 +81,7 @@ _STYLE: dict[Any, Any] = {
     "legend.handlelength": 1.5,
     "legend.handletextpad": 0.4,
     "legend.labelspacing": 0.2,
-    "legend.columnspacing": 1.0,
+    "legend.columnspacing": 1.4,
     "legend.borderpad": 0,
     "legend.borderaxespad": 0.2,
 }

@@ -25,12 +25,12 @@ from lrreport.results.base import Estimate
 MOST_ROWS = 30
 
 
-def row_panel(title: str, xlabel: str, names: Sequence[str], series: int = 1) -> Axes:
+def row_panel(title: str, xlabel: str, names: Sequence[str], series: int = 1, wide: bool = False) -> Axes:
     """Axes with one named line for each row, the first (at y = 0) on top, and room for a legend of the series."""
     names = [label(name, 1.9, 2) for name in names]
     left = 0.2 + LETTER * max((len(line) for name in names for line in name.split("\n")), default=0)
     step = max(0.2, 0.08 + 0.1 * series, 0.04 + LINE * max((name.count("\n") + 1 for name in names), default=1))
-    width = HALF if left < 1.25 else TWO_THIRDS
+    width = TWO_THIRDS if wide or left > 1.4 else HALF
     keys = math.ceil(series / 2) if series > 1 else 0
     axes = panel(title, xlabel, "", width, 0.9 + step * len(names), max(left, 0.3), keys)
     axes.set_yticks(range(len(names)), names)
@@ -46,13 +46,14 @@ def forest(
     series: Mapping[str, Mapping[str, Estimate]],
     ratio: bool = False,
     margins: Sequence[float] = (),
+    wide: bool = False,
 ) -> Axes:
     """Up to four `series` (such as models), each of estimates by row. Only the first `MOST_ROWS` rows are drawn.
 
     Ratios have a log scale. An open limit runs to the edge and ends in an arrowhead.
     """
     names = list(dict.fromkeys(name for rows in series.values() for name in rows))[:MOST_ROWS]
-    axes = row_panel(title, xlabel, names, len(series))
+    axes = row_panel(title, xlabel, names, len(series), wide)
     null = 1.0 if ratio else 0.0
     drawn = [rows[name] for rows in series.values() for name in names if name in rows]
     reach = [null, *margins, *(value for each in drawn for value in (each.estimate, each.lower, each.upper))]

@@ -63,12 +63,12 @@ def p_value(p: float | None, alpha: float = 0.05) -> str:
     """Never zero or one, and with as many decimals as it takes to show on which side of `alpha` it lies."""
     if p is None:
         return ABSENT
-    if p < min(1e-4, alpha):
-        return f"<{_SPACE}{number(min(1e-4, alpha), 1)}"
+    if p < (floor := min(1e-4, 10.0 ** _exponent(alpha))):
+        return f"<{_SPACE}{number(floor, 1)}"
     if p >= 0.9995:
         return f">{_SPACE}0.999"
     decimals = max(3, -_exponent(p))
-    while decimals < 12 and (float(_rounded(p, decimals)) <= alpha) != (p <= alpha):
+    while decimals < 20 and (float(_rounded(p, decimals)) <= alpha) != (p <= alpha):
         decimals += 1
     return fixed(p, decimals)
 
@@ -93,15 +93,21 @@ def decimals_for(estimates: Iterable[Estimate]) -> int | None:
             size, width = max(map(abs, values)), max(values) - min(values)
             if not 1e-4 < size < 1e7:
                 return None
-            wanted.append(max(2 - _exponent(size), 1 - _exponent(width) if width else 0, 0))
+            smallest = min(2, 1 - _exponent(min(map(abs, values))))
+            wanted.append(max(2 - _exponent(size), 1 - _exponent(width) if width else 0, smallest, 0))
     return min(max(wanted), 8) if wanted and max(wanted) - min(wanted) <= 2 else None
 
 
 def _shown(value: float, decimals: int | None, ratio: bool) -> str:
     if math.isinf(value):
         return "∞" if value > 0 else "0" if ratio else "−∞"
-    # A ratio rounded to zero would read as an open limit.
-    return number(value) if decimals is None or (ratio and abs(value) < 10**-decimals * 9.5) else fixed(value, decimals)
+    if decimals is None:
+        return number(value)
+    # Rounded to zero, a ratio would read as an open limit, and any other limit would hide its side of zero.
+    units = abs(value) * 10**decimals
+    return (
+        number(value, 2 if ratio else 1) if (units < 9.5 if ratio else 0.005 < units < 0.5) else fixed(value, decimals)
+    )
 
 
 def point(estimate: Estimate, decimals: int | None = None, ratio: bool = False) -> str:

@@ -9,8 +9,8 @@ from lrreport.report.numbers import ABSENT
 Row = Sequence[object]
 
 # Widths are counted in digits of the tables' type.
-_PAGE = 102.0
-_PADDING = 2.0
+_PAGE = 106.0
+_PADDING = 2.5
 _LONGEST_WORD = 24  # longer words may be broken anywhere (document.typ)
 _PROSE = 22.0  # a column of sentences is not squeezed below this
 

@@ -133,9 +133,16 @@ local function contents(document)
   })
 end
 
+local function word_author(meta)
+  if word then
+    meta.author = meta.byline
+    return meta
+  end
+end
+
 return {
   { Para = code_block, Div = describe_panels },
   { Span = span },
-  { Div = block },
+  { Div = block, Meta = word_author },
   { Pandoc = contents },
 }

@@ -8,7 +8,7 @@
   if it.has("text") { it.text } else if it.has("children") { it.children.map(as-string).join("") } else if it.has("body") { as-string(it.body) } else { " " }
 }
 #let document-title = [$title$]
-#set document(title: document-title, author: ($for(by-author)$as-string([$it.name.literal$]), $endfor$))
+#set document(title: document-title$if(byline)$, author: as-string([$byline$])$endif$)
 #set text(font: ("Libertinus Serif", "New Computer Modern Math", "DejaVu Sans Mono"), size: 10.5pt, lang: "en", region: "GB", hyphenate: false)
 #set par(leading: 0.55em, spacing: 0.9em)
 #set page(
@@ -46,14 +46,16 @@ $endif$
 #show regex("[^\\s]{25,}"): word => word.text.matches(regex("[^:_]{1,12}[:_]?|.")).map(piece => box(piece.text)).join()
 
 #show terms: list => grid(
-  columns: (30mm, 1fr),
-  column-gutter: 6pt,
-  inset: (y: 3.5pt),
+  columns: (34mm, 1fr),
+  inset: (x, _) => (y: 5pt, right: if x == 0 { 6pt } else { 0pt }),
   stroke: (_, y) => if y > 0 { (top: hairline) },
   ..list.children.map(item => (strong(item.term), item.description)).flatten(),
 )
 
-#set table(inset: (x: 4pt, y: 3.4pt), stroke: (_, y) => (bottom: hairline, top: if y == 0 { 0.7pt } else { hairline }))
+#set table(
+  inset: (x, _) => (left: if x == 0 { 2pt } else { 9pt }, right: 2pt, y: 3.6pt),
+  stroke: (_, y) => (bottom: hairline, top: if y == 0 { 0.7pt } else { hairline }),
+)
 #set table.hline(stroke: 0.5pt)
 #set table.cell(breakable: false)
 #show table: set text(size: 9.5pt, number-width: "tabular")
@@ -74,16 +76,18 @@ $endif$
   above: 1.2em, below: 1.3em, width: 100%, breakable: measure(body, width: 170mm).height > 115mm, body,
 )
 #let contents() = context {
-  let depth = if query(heading.where(level: 1)).len() > 6 { 1 } else { 2 }
+  let sections = query(heading.where(level: 1)).len()
+  let depth = if sections > 5 { 1 } else { 2 }
   show outline.entry.where(level: 1): set text(weight: if depth == 2 { "bold" } else { "regular" })
-  block(breakable: query(heading.where(level: 1)).len() > 20, outline(title: [Contents], depth: depth, indent: 1.2em))
+  block(above: 2em, breakable: sections > 20, outline(title: [Contents], depth: depth, indent: 1.2em))
+  context if here().page() == 1 { pagebreak(weak: true) }
 }
 
 #block(width: 100%, fill: accent, inset: (x: 10pt, y: 11pt), {
   set text(fill: white)
   text(size: 12pt, weight: "bold", document-title)
   parbreak()
-  [$subtitle$$for(by-author)$ · $it.name.literal$$endfor$]
+  [$subtitle$$if(byline)$ · $byline$$endif$]
 })
 
 $body$

@@ -58,8 +58,8 @@ def variables_table(doc: Document, results: Results, key: str) -> Markup:
 
 
 def _variable_name(name: str, variable: Variable) -> Markup:
-    label = f"({variable.label})" if variable.label not in (None, name) else None
-    return joined([name, label, variable.derived and markup("= {}", code(variable.derived))])
+    label = name if variable.label in (None, name) else f"{name}: {variable.label}"
+    return joined([label, variable.derived and markup("= {}", code(variable.derived))])
 
 
 def _described(variable: Variable) -> str:
@@ -77,7 +77,7 @@ def _tidy(value: float | None) -> str:
 
 def _counts(summary: Summary, roles: dict[str | None, str]) -> str:
     counts = list((summary.counts or {}).items())[:_MOST_LEVELS]
-    parts = [f"{level}{roles.get(level, '')}:\u00a0{count:,}" for level, count in counts]
+    parts = [f"{shared.shortened(level, 80)}{roles.get(level, '')}:\u00a0{count:,}" for level, count in counts]
     if counts and (rest := max(summary.levels or 0, len(summary.counts or {})) - len(counts)):
         parts.append(counted(rest, "other level"))
     return "; ".join(parts)
@@ -112,7 +112,7 @@ def _balance_table(doc: Document, variable: str, balance: Balance, whose: list[s
     ]
     caption = markup("Balance of covariates across {}, in {}.", named(variable), shared.names(whose))
     align = "l" * len(header)
-    return doc.table(caption, [*header, "Standardised difference"], rows, joined(filter(None, note)), align)
+    return doc.table(caption, [*header, "Standardised difference"], rows, joined(note), align)
 
 
 def _in_group(summary: Summary | None) -> str | None:

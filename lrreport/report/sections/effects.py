@@ -60,9 +60,9 @@ def _claim(contrast: Contrast) -> str:
     return f"{words[contrast.alternative]} {' and '.join(bounds)}"
 
 
-def contrast_panel(contrast: Contrast, series: Mapping[str, Mapping[str, Estimate]]) -> Axes:
+def contrast_panel(contrast: Contrast, series: Mapping[str, Mapping[str, Estimate]], wide: bool = False) -> Axes:
     title = contrast.description + (f", by {contrast.by}" if contrast.by else "")
-    return forest(title, _SCALES[contrast.scale], series, is_ratio(contrast), _bounds(contrast))
+    return forest(title, _SCALES[contrast.scale], series, is_ratio(contrast), _bounds(contrast), wide)
 
 
 def _by_model(contrast: Contrast) -> dict[str, dict[str, Estimate]]:
@@ -87,7 +87,8 @@ def forest_figure(doc: Document, comparison: Comparison) -> Markup:
         (len(shown) < len(contrasts) or any(len(contrast.rows) > MOST_ROWS for contrast in shown))
         and "Only the first are drawn; the tables have all.",
     ]
-    return doc.figure(joined(filter(None, caption)), (contrast_panel(each, _by_model(each)) for each in shown))
+    panels = (contrast_panel(each, _by_model(each), wide=len(shown) == 1) for each in shown)
+    return doc.figure(joined(caption), panels)
 
 
 def contrast_tables(doc: Document, results: Results, comparison: Comparison) -> Markup:
@@ -131,7 +132,7 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, nam
         (contrast.alternative != "two-sided" or contrast.margin is not None)
         and f"A small p is evidence that the contrast is {_claim(contrast)}.",
     ]
-    return doc.table(caption, header, rows, joined(filter(None, note)))
+    return doc.table(caption, header, rows, joined(note))
 
 
 def _methods(estimates: Iterable[Estimate]) -> str:
@@ -143,7 +144,7 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
     fits = shared.fits(comparison)
     lines = [
         (model, name, each, name in fit.tested)
-        for model, fit in reversed(fits.items())
+        for model, fit in fits.items()
         for name, each in (fit.coefficients | fit.auxiliary).items()
     ]
     # The commonest method goes in the note; the others are marked in their rows.
@@ -172,4 +173,4 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
     ]
     header = ["Model", "Parameter", "Estimate", f"{shared.confidence(results)} interval", "SE", "p"]
     caption = "Parameters of both models. Coefficients are on the scale of the linear predictor."
-    return doc.table(caption, header, rows, joined(filter(None, note)), align="ll", keys=2)
+    return doc.table(caption, header, rows, joined(note), align="ll", keys=2)

@@ -29,8 +29,8 @@ _QUASI = {"quasipoisson": r"\phi\mu_i", "quasibinomial": r"\phi\mu_i(1-\mu_i)/n_
 _ERRORS = {"exponential": "ExtremeValue", "weibull": "ExtremeValue", "lognormal": "Normal", "loglogistic": "Logistic"}
 _LINKS = {
     "identity": "@",
-    "log": r"\log @",
-    "logit": r"\operatorname{logit} @",
+    "log": r"\log(@)",
+    "logit": r"\mathrm{logit}(@)",
     "probit": r"\Phi^{-1}(@)",
     "cloglog": r"\log(-\log(1 - @))",
     "inverse": "1/@",
@@ -89,7 +89,7 @@ def _structure(fit: Fit, predictor: str) -> list[str]:
     if fit.family in _ERRORS:
         scale = "" if fit.family == "exponential" else _scale(fit)
         law = rf"\varepsilon_i \sim \mathrm{{{_ERRORS[fit.family]}}}(0, 1)"
-        return [rf"\log T_i = {predictor} + {scale}\varepsilon_i", law]
+        return [rf"\log(T_i) = {predictor} + {scale}\varepsilon_i", law]
     if fit.family == "ordinal":
         return [link.replace("@", r"\Pr(Y_i \le k)") + rf" = \tau_k - ({predictor})"]
     if fit.family == "multinomial":
@@ -127,9 +127,9 @@ def _has_zero_part(fit: Fit) -> bool:
 
 def _further(fit: Fit) -> Iterable[str]:
     if _has_zero_part(fit):
-        yield r"\operatorname{logit} \pi_i = \mathbf{u}_i\boldsymbol{\gamma}"
+        yield r"\mathrm{logit}(\pi_i) = \mathbf{u}_i\boldsymbol{\gamma}"
     if _modelled_scale(fit):
-        yield rf"\log {_scale(fit)} = \mathbf{{v}}_i\boldsymbol{{\kappa}}"
+        yield rf"\log({_scale(fit)}) = \mathbf{{v}}_i\boldsymbol{{\kappa}}"
     if fit.random_effects:
         yield r"\mathbf{b}_{g[i]} \sim \mathrm{Normal}(\mathbf{0}, \mathbf{D}_g)"
 

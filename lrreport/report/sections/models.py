@@ -68,11 +68,11 @@ def fit_table(doc: Document, results: Results, comparison: Comparison) -> Markup
     difference = comparison.loglik_difference
     note = [
         shared.population(results, comparison),
-        f"Fitted by {' and by '.join(objectives)}.",
+        f"Fitted by maximum {' and '.join(objectives)}.",
         markup("**{} did not converge.**", shared.names(failed)) if failed else "Both fits converged.",
         difference is not None
         and markup("Log-likelihood of {2} minus that of {1}: {0}.", fixed(difference), *map(named, comparison.models)),
         any(fit.aic is not None for fit in fits.values()) and "Lower AIC and BIC are better.",
     ]
     header = ["Model", "Log-likelihood", "Parameters", "AIC", "BIC", "Deviance"]
-    return doc.table("The fit of each model.", header, rows, joined(filter(None, note)))
+    return doc.table("The fit of each model.", header, rows, joined(note))

@@ -37,7 +37,7 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
     ]
     header = ["Model", "Grouping (levels)", "Component", "Estimate", f"{shared.confidence(results)} interval", "SE"]
     caption = "Variance components, on the scale of the linear predictor."
-    return doc.table(caption, header, rows, joined(filter(None, note)), align="lll", keys=3)
+    return doc.table(caption, header, rows, joined(note), align="lll", keys=3)
 
 
 def _lines(effects: RandomEffects) -> Iterator[list[str | None]]:

@@ -156,7 +156,7 @@ def sensitivity_figure(doc: Document, results: Results, comparison: Comparison) 
         across and "The other panels give the contrasts with their intervals.",
         len(across) >= MOST_PANELS and "Only the first are drawn; the table has all.",
     ]
-    return doc.figure(joined(filter(None, caption)), panels)
+    return doc.figure(joined(caption), panels)
 
 
 def _p_panel(comparison: Comparison, alpha: float) -> Axes:

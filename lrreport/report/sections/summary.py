@@ -58,7 +58,7 @@ def instability(comparison: Comparison) -> Markup:
         len(units) == 1 and markup("without {} {}", noun, named(units[0])),
         len(units) > 1 and f"without any one of {counted(len(units), 'unit' if comparison.unit else 'row')}",
     ]
-    said = joined(filter(None, causes), ", and ")
+    said = joined(causes, ", and ")
     return markup("**The conclusion is not stable:** it changes {}.", said) if said else said
 
 

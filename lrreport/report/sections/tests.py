@@ -48,7 +48,8 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
         name = _NAMES[key] + (f" ({test.method})" if test.method else "")
         df = ", ".join(degrees(each) for each in (test.df, test.df2) if each is not None) or None
         use = joined(
-            [strong("Headline") if style is strong else None, test.doubt and f"Doubtful {doubts[test.doubt]}"], "; "
+            [strong("Headline") if style is strong else None, test.doubt and f"Doubtful\u00a0{doubts[test.doubt]}"],
+            "; ",
         )
         rows.append([style(name), fixed(test.statistic), df, style(p_value(test.p, alpha)), use])
     adjusted = comparison.p_adjusted not in (None, comparison.p)
@@ -99,15 +100,15 @@ def evidence_figure(doc: Document, results: Results, comparison: Comparison) -> 
         "G², where it is within range, and the dotted line is α.",
         shown
         and markup(
-            "Profile likelihoods in {}, with the {} limits marked where the curve crosses the dotted cut-off. A curve "
-            "that stays below it leaves that limit open.",
+            "Profile likelihoods in {}: twice the fall in log-likelihood as a parameter is moved. The {} limits lie "
+            "where a curve crosses the dotted line; where it does not, the limit is open.",
             shared.names(dict.fromkeys(model for model, *_ in shown)),
             shared.confidence(results),
         ),
         len(profiles) > len(shown) and f"The first {len(shown)} of {len(profiles)} are drawn.",
     ]
     panels = [null, *(_profile_panel(name, profile, estimate, width) for _, name, profile, estimate in shown)]
-    return doc.figure(joined(filter(None, caption)), panels)
+    return doc.figure(joined(caption), panels)
 
 
 def _null_panel(comparison: Comparison, alpha: float, width: float) -> Axes | None:
@@ -143,7 +144,7 @@ def _profiles(comparison: Comparison) -> Iterator[tuple[str, str, Profile, Estim
 
 def _profile_panel(name: str, profile: Profile, estimate: Estimate, width: float) -> Axes:
     limits = f"Limits {interval(estimate)}" if has_interval(estimate) else "Value"
-    axes = figures.panel(name, limits, "Twice the fall in log-lik.", width, left=0.42, keys=1)
+    axes = figures.panel(name, limits, "Profile G²", width, left=0.42, keys=1)
     axes.plot(values(profile.curve.x), values(profile.curve.y), **SERIES[0].line)
     axes.axhline(profile.cutoff, **GUIDE)
     ends = [limit for limit in (estimate.lower, estimate.upper) if limit is not None]

@@ -1,0 +1,146 @@
+"""What the report says for each kind of result."""
+
+import pytest
+
+from lrreport.report.render import render_report
+from lrreport.results import comparison as records
+from lrreport.results.base import Estimate, Finding
+from tests.report import made
+from tests.report.reading import Page, source_text
+
+BARE = {"influence": None, "sensitivity": {}, "findings": [], "fits": {}}
+
+
+@pytest.fixture
+def first_page(tmp_path):
+    def read(**changes):
+        results = made.results({"main": made.comparison(**BARE | changes)})
+        return source_text(results, tmp_path).partition("::: contents")[0]
+
+    return read
+
+
+def test_the_first_page_answers_and_keeps_five_claims_apart(tmp_path):
+    text = source_text(made.results(), tmp_path).partition("::: contents")[0]
+
+    assert "favour the larger model, interaction, over additive (G² = 9.0 on 2 df, p = 0.011)" in text
+    assert "not stable: it changes under the sensitivity analysis adjusted" in text
+    assert "Log-likelihoods are −116.9 for additive and −112.4 for interaction" in text
+    assert "fails 1 of 2 checks" in text
+    assert "0.467 (0.267 to 0.667) for batch C" in text
+    for claim in ("Relative fit", "Absolute adequacy", "Effect size", "Prediction", "What this cannot show"):
+        assert f"{claim} : " in text
+
+
+def test_a_large_p_value_does_not_read_as_no_effect(first_page):
+    text = first_page(p=0.6, p_adjusted=None)
+    assert "do not give clear evidence" in text
+    assert "does not show that what it adds is absent" in text
+    assert "no effect" not in text
+
+
+def test_the_adjusted_p_value_decides(first_page):
+    text = first_page(p=0.03, p_adjusted=0.06)
+    assert "do not give clear evidence" in text
+    assert "p = 0.030; adjusted p = 0.060" in text
+
+
+def test_the_headline_gives_the_statistic_of_its_own_test(first_page):
+    tests = records.Tests(f=records.Test(statistic=4.321, df=2, df2=54, p=1e-9))
+    assert "F = 4.32 on 2 and 54 df, p < 0.0001" in first_page(calibration="f", tests=tests, p=1e-9, p_adjusted=None)
+
+
+def test_claims_that_were_not_assessed_say_so(first_page):
+    assert first_page(contrasts={}).count("Not assessed") == 3
+
+
+def test_a_margin_is_judged(first_page):
+    rows = {"all": made.estimate(1.0, 0.05)}
+    contrast = made.contrast(scale="ratio", by=None, rows=rows, alternative="equivalence", margin=1.25, level=0.9)
+    assert "shown to be between 0.8 and 1.25 (p = 0.040)" in first_page(contrasts={"ratio": contrast})
+
+
+def test_attention_is_worst_first_and_leaves_out_notes(first_page):
+    kinds = [("aliased", "note"), ("sparse", "warning"), ("unstable", "warning")]
+    text = first_page(
+        findings=[Finding(code=code, severity=severity, message=f"Is {code}") for code, severity in kinds]
+    )
+    assert text.index("Is unstable") < text.index("Is sparse")
+    assert "Is aliased" not in text
+
+
+def test_a_refusal_gives_its_cause_and_an_alternative_but_no_p_value(tmp_path):
+    text = source_text(made.results({"main": made.refused()}), tmp_path)
+    assert "Refused: no test is reported. The responses differ." in text
+    assert "Nearest valid alternative. Model one response." in text
+    assert "p = " not in text
+
+
+def test_with_many_comparisons_a_flip_is_still_on_the_first_page(tmp_path):
+    comparisons = {f"c{number}": made.comparison(**BARE, contrasts={}, tests=records.Tests()) for number in range(5)}
+    text = source_text(made.results(comparisons | {"shaky": made.comparison()}), tmp_path)
+    assert "Favours interaction; not stable" in text.partition("::: contents")[0]
+    assert text.count("Relative fit :") == 6
+
+
+def test_exploratory_results_stand_apart_from_confirmatory(tmp_path):
+    comparisons = {"planned": made.comparison(**BARE), "found": made.comparison(**BARE, provenance="exploratory")}
+    section = source_text(made.results(comparisons), tmp_path).partition("# Selection provenance")[2]
+    confirmatory, _, exploratory = section.partition("Exploratory and post hoc")
+    assert "| planned |" in confirmatory
+    assert "| found |" in exploratory
+    assert "| found |" not in confirmatory
+
+
+def test_infinite_and_absent_estimates_are_drawn_and_read_properly(tmp_path):
+    rows = {"A": Estimate(infinite="+", lower=2.5, interval="profile"), "B": Estimate(infinite="-", upper=0.5)}
+    contrast = made.contrast(scale="odds_ratio", rows=rows | {"C": Estimate(note="empty cell")}, other_rows={})
+    text = source_text(made.results({"main": made.comparison(contrasts={"risk": contrast})}), tmp_path)
+    assert "∞ (2.500 to ∞) for batch A; 0 (0 to 0.500) for batch B; empty cell for batch C" in text
+
+
+MODELS = [
+    {"family": "gaussian", "link": "identity", "options": {"precision": "w", "dispersion": "~ group"}},
+    {"family": "gaussian", "link": "identity", "options": {"correlation": "unstructured over visit"}},
+    {"family": "gaussian", "link": "identity", "options": {"components": "2"}},
+    {"family": "binomial", "link": "cloglog", "response": "cbind(s, f)", "random_effects": made.random_effects()},
+    {"family": "poisson", "link": "sqrt", "options": {"offset": "log(t)", "hurdle": "~ 1"}},
+    {"family": "negative_binomial", "link": "log", "options": {"zero_inflation": "~ x"}},
+    {"family": "gamma", "link": "inverse", "terms": ["Intercept", *"abcdefgh"]},
+    {"family": "inverse_gaussian", "link": "log"},
+    {"family": "beta", "link": "probit"},
+    {"family": "quasipoisson", "link": "log", "objective": "quasi-likelihood"},
+    {"family": "quasibinomial", "response": "cbind(s, f)"},
+    {"family": "ordinal", "adequacy": made.adequacy(categories=list("abcdefghijkl"))},
+    {"family": "multinomial"},
+    *({"family": family, "link": "log"} for family in ("exponential", "weibull", "lognormal", "loglogistic")),
+    {
+        "family": "cox",
+        "options": {"strata": "site"},
+        "adequacy": made.adequacy(
+            kaplan_meier={"drug": made.curve([0, 1, 2], [1, 0.8, 0.5])},
+            fitted_survival={"drug": made.curve([0, 1, 2], [1, 0.75, 0.55])},
+        ),
+    },
+]
+
+
+def every_family():
+    def pair(model):
+        fits = {
+            "additive": made.fit(False, **model | {"adequacy": None}),
+            "interaction": made.fit(True, **{"adequacy": None, "profiles": {}} | model),
+        }
+        return made.comparison(**BARE | {"fits": fits, "contrasts": {}, "tests": records.Tests()})
+
+    return made.results({f"{model['family']} {number}": pair(model) for number, model in enumerate(MODELS)})
+
+
+def test_every_family_has_equations_that_typeset(tmp_path):
+    assert render_report(every_family(), made.RECORD, tmp_path, ["html", "pdf"]) == []
+
+    page = Page(tmp_path / "report.html")
+    assert "$" not in page.text  # Pandoc leaves mathematics that it cannot read between dollars
+    assert sum(tag == "math" and attributes["display"] == "block" for tag, attributes in page.tags) >= 2 * len(MODELS)
+    assert "Intraclass correlation" in page.text
+    assert "Kaplan–Meier estimates" in page.text
