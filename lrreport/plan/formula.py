@@ -1,6 +1,7 @@
 """A model formula, expanded into terms as R expands it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from lrreport.plan.syntax import Node, columns_in
 
@@ -20,12 +21,13 @@ class RandomTerm:
     group: Term
 
     def __str__(self) -> str:
-        return f"({' + '.join([str(int(self.effects.intercept)), *map(term_name, self.effects.terms)])} | {term_name(self.group)})"
+        effects = " + ".join([str(int(self.effects.intercept)), *map(term_name, self.effects.terms)])
+        return f"({effects} | {term_name(self.group)})"
 
 
 @dataclass(frozen=True)
 class Formula:
-    """`terms` are distinct and ordered by degree, then as written. The last four fields hold the calls' arguments."""
+    """`terms` are distinct and ordered by degree, then as written. Offsets and the like are their calls' arguments."""
 
     response: Node | None
     terms: tuple[Term, ...]
@@ -34,6 +36,7 @@ class Formula:
     offsets: tuple[Node, ...] = ()
     strata: tuple[Node, ...] = ()
     changepoints: tuple[Node, ...] = ()
+    written: str = field(default="", compare=False, repr=False)  # the text that was parsed
 
     def __str__(self) -> str:
         special = {"changepoint": self.changepoints, "offset": self.offsets, "strata": self.strata}
@@ -50,3 +53,26 @@ class Formula:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*(columns_in(self.response) if self.response else ()), *self.covariates]))
+
+    def plus(self, other: "Formula") -> "Formula":
+        """This formula with the other's terms added."""
+        named = list(dict.fromkeys(node for term in (*self.terms, *other.terms) for node in term))
+        present = set(map(frozenset, self.terms))
+        added = [tuple(sorted(term, key=named.index)) for term in other.terms if frozenset(term) not in present]
+        joined: dict[str, Any] = {
+            part: tuple(dict.fromkeys(getattr(self, part) + getattr(other, part))) for part in _OTHER_PARTS
+        }
+        terms = tuple(sorted([*self.terms, *added], key=len))
+        return replace(self, terms=terms, intercept=self.intercept and other.intercept, **joined)
+
+    def minus(self, other: "Formula") -> "Formula":
+        """This formula without the other's terms. Interactions that contain them stay."""
+        gone = set(map(frozenset, other.terms))
+        kept: dict[str, Any] = {
+            part: tuple(item for item in getattr(self, part) if item not in getattr(other, part))
+            for part in _OTHER_PARTS
+        }
+        return replace(self, terms=tuple(term for term in self.terms if frozenset(term) not in gone), **kept)
+
+
+_OTHER_PARTS = ("random", "offsets", "strata", "changepoints")

@@ -1,23 +1,44 @@
 """The keys of a plan, with their types and defaults."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+)
 
-from lrreport.plan.fields import Expression, FormulaText, Label, Names, OneSided, RestrictionText, Value
+from lrreport import limits
+from lrreport.plan.families import LINKS, FamilyName, LinkName
+from lrreport.plan.fields import (
+    Combination,
+    Dispersion,
+    Expression,
+    FileName,
+    Folds,
+    FormulaText,
+    Label,
+    Names,
+    OneOrMore,
+    OneSided,
+    RestrictionText,
+    SwitchOrName,
+    Value,
+)
 from lrreport.plan.formula import Formula
 
-FamilyName = Literal[
-    "gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "beta", "quasipoisson",
-    "quasibinomial", "ordinal", "multinomial", "exponential", "weibull", "lognormal", "loglogistic", "cox",
-]  # fmt: skip
-LinkName = Literal["identity", "log", "logit", "probit", "cloglog", "inverse", "sqrt"]
 Calibration = Literal["auto", "chi2", "f", "score", "wald", "robust", "mixture", "bootstrap", "vuong"]
+Decimal = Literal["point", "comma"]
 Status = Literal["prespecified", "exploratory"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True, allow_inf_nan=False)
 
 
 class Column(Section):
@@ -28,31 +49,33 @@ class Column(Section):
     event: Label | None = None
     label: Label | None = None
     required: bool = False
-    missing: tuple[Label, ...] = ()
+    missing: Names = ()
 
 
 class Join(Section):
-    file: str
+    file: FileName
     sheet: Label | None = None
-    on: Names
+    decimal: Decimal | None = None
+    on: Annotated[Names, Field(min_length=1)]
     columns: Names | None = None
 
 
 class FeatureMatrix(Section):
-    file: str
-    sample: str
-    name: str = "count"
-    size_factors: str = "median_ratio"  # or tmm, total, a column
+    file: FileName
+    sample: Label
+    name: Label = "count"
+    size_factors: Label = "median_ratio"  # or tmm, total, a column
     filter: Literal["auto", "none"] = "auto"
 
 
 class Data(Section):
-    file: str | None = None  # needed unless the Python API is given a DataFrame
+    file: FileName | None = None  # needed unless the Python API is given a DataFrame
     sheet: Label | None = None
-    unit: str | None = None
-    columns: dict[str, Column] = {}
-    join: tuple[Join, ...] = ()
-    derive: dict[str, Expression] = {}
+    decimal: Decimal | None = None  # needed only where the file itself leaves it in doubt
+    unit: Label | None = None
+    columns: dict[Label, Column] = {}
+    join: Annotated[tuple[Join, ...], OneOrMore] = ()
+    derive: dict[Label, Expression] = {}
     where: Expression | None = None
     key: Names = ()
     features: FeatureMatrix | None = None
@@ -60,25 +83,25 @@ class Data(Section):
 
 class Correlation(Section):
     type: Literal["unstructured", "ar1", "exchangeable"]
-    time: str | None = None
+    time: Label | None = None
 
 
 class ModelKeys(Section):
     """What a model and a sensitivity variant may both state."""
 
     link: LinkName | None = None
-    frequency: str | None = None
-    precision: str | None = None
-    sampling_weights: str | None = None
-    dispersion: Annotated[float, Field(gt=0)] | Literal["moderated", "free"] | OneSided | None = None
+    frequency: Label | None = None
+    precision: Label | None = None
+    sampling_weights: Label | None = None
+    dispersion: Dispersion | None = None
     zero_inflation: OneSided | None = None
     hurdle: OneSided | None = None
     truncated: Literal["zero"] | None = None
-    components: int = 1
+    components: int = Field(default=1, ge=1, le=limits.COMPONENTS)
     shared_dispersion: bool = False
     correlation: Correlation | None = None
     estimation: Literal["ml", "reml"] = "ml"
-    quadrature: int | None = None
+    quadrature: int | None = Field(default=None, ge=1, le=limits.QUADRATURE_POINTS)
     ties: Literal["efron", "breslow"] = "efron"
 
 
@@ -87,13 +110,12 @@ class Model(ModelKeys):
 
     family: FamilyName
     formula: FormulaText
-    parent: str | None = Field(None, alias="from")
-    restrict: tuple[RestrictionText, ...] = ()
+    parent: Label | None = Field(default=None, alias="from")
+    restrict: Annotated[tuple[RestrictionText, ...], OneOrMore] = ()
 
     @property
     def link_name(self) -> LinkName:
-        logit = self.family in ("binomial", "quasibinomial", "beta", "ordinal", "multinomial")
-        return self.link or ("identity" if self.family == "gaussian" else "logit" if logit else "log")
+        return self.link or LINKS[self.family][0]
 
     @property
     def weights(self) -> dict[str, str]:
@@ -117,13 +139,13 @@ class Model(ModelKeys):
 
 class Contrast(Section):
     label: Label | None = None
-    compare: dict[str, tuple[Value, Value]] | None = None  # one variable
-    linear: Expression | None = None
-    by: str | None = None
-    at: dict[str, Value] = {}
+    compare: dict[Label, tuple[Value, Value]] | None = None  # one variable
+    linear: Combination | None = None
+    by: Label | None = None
+    at: dict[Label, Value] = {}
     scale: Literal["difference", "ratio", "odds_ratio", "link"] = "difference"
     quantity: Literal["mean", "hazard", "survival", "restricted_mean"] | None = None
-    time: float | None = None  # at which a survival or restricted mean is read
+    time: float | None = Field(default=None, gt=0)  # at which a survival or restricted mean is read
     category: Label | None = None  # of an ordinal or multinomial response; left out, each in turn
     random_effects: Literal["conditional", "averaged"] = "conditional"
     variance: Literal["model", "robust", "population"] | None = None
@@ -141,19 +163,32 @@ class Variant(ModelKeys):
     where: Expression | None = None
 
     def applied_to(self, model: Model) -> Model:
-        raise NotImplementedError
+        stated = self.model_fields_set & ModelKeys.model_fields.keys()
+        changes = {key: getattr(self, key) for key in stated}
+        formula = model.formula.minus(self.drop) if self.drop else model.formula
+        changes["formula"] = formula.plus(self.add) if self.add else formula
+        if self.family:
+            changes["family"] = self.family
+            if "link" not in stated and model.link not in LINKS[self.family]:
+                changes["link"] = None
+        return model.model_copy(update=changes)
+
+    @model_serializer(mode="wrap")
+    def _stated_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A key that is left out changes nothing, and so differs from one that is set to its default."""
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
 class CrossValidation(Section):
-    folds: int | str = 10  # a number, or a column
-    repeats: int | None = None
-    stratify: bool | str = True  # by the response, by a column, or not at all
+    folds: Folds = 10  # a number, or a column
+    repeats: int | None = Field(default=None, ge=1, le=limits.FOLD_REPEATS)
+    stratify: SwitchOrName = True  # by the response, by a column, or not at all
 
 
 class Validation(Section):
     """Outside data to score the fitted models on: a file in the form of the comparison's data."""
 
-    file: str
+    file: FileName
     sheet: Label | None = None
 
 
@@ -175,80 +210,104 @@ class Analysis(Section):
     """What every analysis may state."""
 
     question: Label | None = None
-    data: str = "data"  # or a name from `datasets`
+    data: Label = "data"  # or a name from `datasets`
     where: Expression | None = None
     status: Status | None = None  # default: prespecified if it is in a lock, else exploratory
 
 
 class Comparison(Analysis):
-    models: tuple[str, str]
+    models: tuple[Label, Label]
     calibration: Calibration = "auto"
-    contrasts: dict[str, Contrast] = {}
-    sensitivity: dict[str, Variant] = {}
+    contrasts: dict[Label, Contrast] = {}
+    sensitivity: dict[Label, Variant] = {}
     cross_validation: CrossValidation | Literal[False] | None = None  # default: where it is cheap
     validation: Validation | None = None
     estimand: Estimand | None = None
     selected_by: Label | None = None  # declares a search that was made elsewhere
 
+    @field_validator("cross_validation", mode="wrap")
+    @classmethod
+    def _switched(cls, value: Any, _: ValidatorFunctionWrapHandler) -> CrossValidation | Literal[False] | None:
+        if (switch := str(value).lower()) in ("true", "false"):
+            return switch == "true" and CrossValidation()
+        return None if value is None else CrossValidation.model_validate(value)
+
 
 class TermTable(Analysis):
-    model: str
+    model: Label
     type: Literal["marginal", "sequential"] = "marginal"
     calibration: Calibration = "auto"
 
 
 class Search(Analysis):
-    lower: str
-    upper: str
+    lower: Label
+    upper: Label
     direction: Literal["backward", "forward", "both", "all"] = "backward"
     criterion: Literal["aic", "bic"] = "aic"
 
 
 class Candidates(Analysis):
-    models: tuple[str, ...]
+    models: tuple[Label, ...] = Field(min_length=2)
     criterion: Literal["aic", "aicc", "bic"] = "aic"
-    contrasts: dict[str, Contrast] = {}
+    contrasts: dict[Label, Contrast] = {}
 
 
 class Truth(Section):
-    model: str
-    coefficients: dict[str, float] = {}
-    dispersion: float | None = None
-    variances: dict[str, float] = {}
+    model: Label
+    coefficients: dict[Label, float] = {}
+    dispersion: float | None = Field(default=None, gt=0)
+    variances: dict[Label, Annotated[float, Field(ge=0)]] = {}
 
 
 class Simulate(Section):
-    units: tuple[int, ...]
+    units: Annotated[tuple[Annotated[int, Field(ge=2, le=limits.SIMULATED_UNITS)], ...], OneOrMore, Field(min_length=1)]
     between: Names = ()
     within: Names = ()
     truth: Truth
-    dropout: float = 0.0
-    trials: int = 1000
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    trials: int = Field(default=1000, ge=1, le=limits.REPLICATES)
 
 
 class Settings(Section):
-    seed: int = 1
-    alpha: float = 0.05
-    replicates: int | None = None  # default: by the size of the problem
+    seed: int = Field(default=1, ge=0, lt=2**63)
+    alpha: float = Field(default=0.05, gt=0, lt=0.5)
+    replicates: int | None = Field(default=None, ge=0, le=limits.REPLICATES)  # default: by the size of the problem
     diagnostics: bool = True
     multiplicity: Literal["holm", "fixed_sequence", "bonferroni", "bh", "none"] = "holm"
 
 
 class Plan(Section):
-    lrreport: Literal[1]
+    lrreport: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
     title: Label | None = None
     authors: Names = ()
     data: Data
-    datasets: dict[str, Data] = {}
-    models: dict[str, Model]
-    comparisons: dict[str, Comparison] = {}
-    tables: dict[str, TermTable] = {}
-    searches: dict[str, Search] = {}
-    candidates: dict[str, Candidates] = {}
-    allocation: str | None = None
+    datasets: dict[Label, Data] = {}
+    models: dict[Label, Model]
+    comparisons: dict[Label, Comparison] = {}
+    tables: dict[Label, TermTable] = {}
+    searches: dict[Label, Search] = {}
+    candidates: dict[Label, Candidates] = {}
+    allocation: Label | None = None
     simulate: Simulate | None = None
     settings: Settings = Settings()
 
     @property
     def sources(self) -> dict[str, Data]:
         return {"data": self.data, **self.datasets}
+
+    @property
+    def analyses(self) -> dict[str, Comparison | TermTable | Search | Candidates]:
+        """Every analysis, by its dotted key."""
+        sections = ("comparisons", "tables", "searches", "candidates")
+        return {f"{section}.{name}": entry for section in sections for name, entry in getattr(self, section).items()}
+
+
+def models_named(analysis: Analysis) -> list[tuple[str, str]]:
+    """Each model that an analysis names, as the key that names it and the name."""
+    single = [(key, getattr(analysis, key)) for key in ("model", "lower", "upper") if hasattr(analysis, key)]
+    return single or [("models", name) for name in getattr(analysis, "models", ())]
+
+
+def source_key(name: str) -> str:
+    """The dotted key of the data that analyses call `name`."""
+    return name if name == "data" else f"datasets.{name}"

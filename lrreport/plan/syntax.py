@@ -7,6 +7,11 @@ from dataclasses import dataclass
 # How tightly each operator binds, as in R.
 BINDING = {"~": 0, "=": 1, "|": 1, "or": 2, "and": 3, "not": 4, "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, ":": 9}
 BINDING |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">=", "in", "is missing"), 5) | {"sign": 10, "^": 11}
+BINDING["||"] = BINDING["|"]
+
+NAME = r"(?!\.?\d)[\w.]+"
+TRUTHS = {"TRUE": 1.0, "True": 1.0, "true": 1.0, "FALSE": 0.0, "False": 0.0, "false": 0.0}
+RESERVED = {*TRUTHS, "NA", "Inf", "not", "."}
 
 
 @dataclass(frozen=True)
@@ -14,7 +19,13 @@ class Number:
     value: float
 
     def __str__(self) -> str:
-        return repr(self.value).removesuffix(".0")
+        return repr(self.value).removesuffix(".0").replace("inf", "Inf")
+
+
+@dataclass(frozen=True)
+class Missing:
+    def __str__(self) -> str:
+        return "NA"
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Name:
     name: str
 
     def __str__(self) -> str:
-        return self.name if re.fullmatch(r"(?!\d)[\w.]+", self.name) else f"`{self.name}`"
+        return self.name if re.fullmatch(NAME, self.name) and self.name not in RESERVED else f"`{self.name}`"
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,7 @@ class Unary:
     operand: "Node"
 
     def __str__(self) -> str:
-        operand = _within(self.operand, _binding(self))
+        operand = _within(self.operand, _binding(self) + (self.operator == "is missing"))
         return {"-": f"-{operand}", "not": f"not {operand}", "is missing": f"{operand} is missing"}[self.operator]
 
 
@@ -86,10 +97,11 @@ class Binary:
     def __str__(self) -> str:
         binding, to_right = _binding(self), self.operator == "^"
         operator = self.operator if self.operator in ":^/" else f" {self.operator} "
-        return _within(self.left, binding + to_right) + operator + _within(self.right, binding + (not to_right))
+        chains = not to_right and binding != BINDING["=="]
+        return _within(self.left, binding + (not chains)) + operator + _within(self.right, binding + (not to_right))
 
 
-Node = Number | Text | Name | Level | Values | Call | Unary | Binary
+Node = Number | Missing | Text | Name | Level | Values | Call | Unary | Binary
 
 
 def _binding(node: Node) -> int:
@@ -102,20 +114,44 @@ def _within(node: Node, binding: int) -> str:
     return f"({node})" if _binding(node) < binding else str(node)
 
 
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Level(child) | Unary(_, child):
+            return (child,)
+        case Values(items):
+            return items
+        case Call(_, arguments, keywords):
+            return (*arguments, *(value for _, value in keywords))
+        case Binary(_, left, right):
+            return (left, right)
+    return ()
+
+
 def walk(node: Node) -> Iterator[Node]:
     """The node and everything beneath it, left to right."""
     pending = [node]
     while pending:
         yield (node := pending.pop())
-        match node:
-            case Level(child) | Unary(_, child):
-                pending.append(child)
-            case Values(items):
-                pending += reversed(items)
-            case Call(_, arguments, keywords):
-                pending += reversed([*arguments, *(value for _, value in keywords)])
-            case Binary(_, left, right):
-                pending += [right, left]
+        pending += reversed(children(node))
+
+
+def summands(node: Node) -> list[tuple[bool, Node]]:
+    """The parts of `a + b - c` from left to right, each with whether it is added."""
+    parts = []
+    while isinstance(node, Binary) and node.operator in ("+", "-"):
+        parts.append((node.operator == "+", node.right))
+        node = node.left
+    return [(True, node), *reversed(parts)]
+
+
+def constant(node: Node) -> float | None:
+    """The value of a number with or without a minus sign, and None for anything else."""
+    match node:
+        case Number(value):
+            return value
+        case Unary("-", Number(value)):
+            return -value
+    return None
 
 
 def columns_in(*nodes: Node) -> tuple[str, ...]:

@@ -1,0 +1,22 @@
+"""The largest inputs that lrreport accepts. Anything past them is refused before the work is done."""
+
+PLAN_BYTES = 5_000_000
+PLAN_VALUES = 250_000  # keys and values, with every YAML alias written out
+PLAN_DEPTH = 20
+
+FORMULA_CHARACTERS = 50_000
+FORMULA_DEPTH = 150  # of operators and calls; the plus signs between a formula's terms do not count
+FORMULA_TERMS = 2_000
+FORMULA_PRODUCTS = 200_000  # pairs of terms multiplied in expanding one formula
+
+FACTOR_LEVELS = 2_000  # of a fixed effect; ids, strata and the groups of random effects have no limit
+DESIGN_COLUMNS = 2_000
+DESIGN_CELLS = 200_000_000
+REPEATED_ROWS = 10_000_000  # the total of a frequency column
+DATA_BYTES = 2_000_000_000  # of one data file, unpacked
+
+REPLICATES = 1_000_000
+SIMULATED_UNITS = 1_000_000
+COMPONENTS = 10
+QUADRATURE_POINTS = 100
+FOLD_REPEATS = 1_000

@@ -1,0 +1,181 @@
+"""The cross-references and combinations of keys that can be judged without data."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from lrreport.errors import Problem, listing, suggestion
+from lrreport.plan.families import FIXED_DISPERSION, KEY_FAMILIES, LINKS, RESPONSE_FAMILIES
+from lrreport.plan.fields import number_in
+from lrreport.plan.formula import Formula
+from lrreport.plan.schema import Column, Comparison, Contrast, Data, Model, Plan, Variant, models_named, source_key
+from lrreport.plan.syntax import Call, Name, columns_in
+
+Fault = tuple[str, str, str]
+"""A key within the section that is checked, the cause and the remedy."""
+
+
+def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]:
+    """`unread` holds the dotted keys of entries that are left out of `plan` because they have faults of their own."""
+    for name, data in plan.sources.items():
+        yield from _under(source_key(name), _data_faults(data))
+    if "data" in plan.datasets:
+        yield Problem("datasets.data", "The name 'data' belongs to the main data.", "Give this another name.")
+    for name, model in plan.models.items():
+        inherited = set(_model_faults(plan.models[model.parent])) if model.parent in plan.models else set()
+        yield from _under(f"models.{name}", (fault for fault in _model_faults(model) if fault not in inherited))
+    for place, analysis in plan.analyses.items():
+        for key, name in models_named(analysis):
+            yield from _unknown(f"{place}.{key}", "models", name, plan.models, unread)
+        names = [name for _, name in models_named(analysis)]
+        if twice := _repeated(names):
+            yield Problem(place, f"The model {twice[0]!r} is named twice.", "Name different models.")
+        yield from _unknown(f"{place}.data", "datasets", analysis.data, plan.sources, unread)
+        for name, contrast in getattr(analysis, "contrasts", {}).items():
+            yield from _under(f"{place}.contrasts.{name}", _contrast_faults(contrast))
+        models = [plan.models[name] for name in names if name in plan.models]
+        if isinstance(analysis, Comparison) and len(models) == 2:
+            for name, variant in analysis.sensitivity.items():
+                yield from _under(f"{place}.sensitivity.{name}", _variant_faults(variant, models))
+        if (source := plan.sources.get(analysis.data)) and source_key(analysis.data) not in unread:
+            for name in filter(plan.models.__contains__, names):
+                yield from _under(f"models.{name}", _feature_faults(plan.models[name], source))
+    if plan.simulate:
+        yield from _unknown("simulate.truth.model", "models", plan.simulate.truth.model, plan.models, unread)
+        if twice := _repeated([*plan.simulate.between, *plan.simulate.within]):
+            yield Problem("simulate", f"{twice[0]!r} is named twice in `between` and `within`.", "Name it once.")
+    if not plan.analyses and not unread:
+        yield Problem("comparisons", "The plan has no analysis.", "Add comparisons, tables, searches or candidates.")
+
+
+def _under(place: str, faults: Iterator[Fault]) -> Iterator[Problem]:
+    return (Problem(f"{place}.{key}".rstrip("."), cause, remedy) for key, cause, remedy in faults)
+
+
+def _unknown(place: str, section: str, name: str, known: Collection[str], unread: Collection[str]) -> Iterator[Problem]:
+    if name not in known and f"{section}.{name}" not in unread and section not in unread:
+        yield Problem(place, f"There is no {name!r} under `{section}`.", suggestion(name, known))
+
+
+def _repeated(names: Collection[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _data_faults(data: Data) -> Iterator[Fault]:
+    for name, column in data.columns.items():
+        for key, cause, remedy in _column_faults(column):
+            yield f"columns.{name}.{key}", cause, remedy
+    waiting = set(data.derive)
+    for name, expression in data.derive.items():
+        if early := [column for column in columns_in(expression) if column in waiting]:
+            cause = f"This reads {early[0]!r}, which is not derived yet."
+            yield f"derive.{name}", cause, "Give a derived column a new name, and put it after those that it reads."
+        waiting.remove(name)
+
+
+def _column_faults(column: Column) -> Iterator[Fault]:
+    takers = {"min": ("number", "count"), "max": ("number", "count"), "event": ("binary",)}
+    for key, types in (takers | {"levels": ("binary", "factor", "ordered")}).items():
+        if getattr(column, key) is not None and column.type not in types:
+            yield key, f"A column of type {column.type} takes no `{key}`.", "Remove it, or change the type."
+    if column.min is not None and column.max is not None and column.min > column.max:
+        yield "min", "`min` is above `max`.", "Exchange them."
+    if column.levels is None:
+        if column.type == "ordered":
+            yield "levels", "An ordered column needs its levels.", "List them from lowest to highest."
+        return
+    levels = [level.casefold() for level in column.levels]
+    if twice := _repeated(column.levels):
+        yield "levels", f"The level {twice[0]!r} is listed twice.", "List it once."
+    if not levels or "" in levels:
+        yield "levels", "A level is empty.", "Name every level. An empty cell is always missing."
+    if column.type == "binary" and len(levels) != 2:
+        yield "levels", "A binary column has exactly two levels.", "List two, or use `type: factor`."
+    if both := [code for code in column.missing if code.casefold() in levels]:
+        yield "missing", f"{both[0]!r} is both a level and a code for missing.", "Keep it in one list."
+    if (event := column.event) is not None and event.casefold() not in levels:
+        number = number_in(event)
+        if number is None or number not in map(number_in, levels):
+            yield "event", f"The event {event!r} is not one of the levels.", suggestion(event, column.levels)
+
+
+def _model_faults(model: Model) -> Iterator[Fault]:
+    family, links = model.family, LINKS[model.family]
+    if model.link_name not in links:
+        yield "link", f"The {family} family cannot take the {model.link} link.", f"Choose from {listing(links)}."
+    for key, families in KEY_FAMILIES.items():
+        if family not in families and getattr(model, key) != _DEFAULTS[key]:
+            yield key, f"The {family} family cannot take this `{key}`.", f"It is for {listing(families)}."
+    if family in FIXED_DISPERSION and isinstance(model.dispersion, float | Formula):
+        yield "dispersion", f"The {family} family has no dispersion.", "Remove it, or choose a family with one."
+    if len(zeros := [key for key in ("zero_inflation", "hurdle", "truncated") if getattr(model, key)]) > 1:
+        yield zeros[1], f"{listing(zeros)} each say how zeros arise.", "Keep one of them."
+    if model.correlation and model.correlation.type != "exchangeable" and not model.correlation.time:
+        yield "correlation", f"An {model.correlation.type} correlation needs `time`.", "Name the column of visits."
+    for key in ("dispersion", "zero_inflation", "hurdle"):
+        if isinstance(part := getattr(model, key), Formula) and (part.strata or part.changepoints):
+            yield key, "strata() and changepoint() cannot stand here.", "Put them in the model's formula."
+    yield from _formula_faults(model.formula, family)
+
+
+_DEFAULTS = {key: Model.model_fields[key].default for key in KEY_FAMILIES}
+
+
+def _formula_faults(formula: Formula, family: str) -> Iterator[Fault]:
+    response = formula.response
+    form = response.function if isinstance(response, Call) else ""
+    if family not in (families := RESPONSE_FAMILIES.get(form, (family,))):
+        yield "formula", f"The {family} family cannot take a {form}() response.", f"It is for {listing(families)}."
+    elif family == "cox" and form != "Surv":
+        yield "formula", "A Cox model needs times and events.", "Write the response as Surv(time, event)."
+    if formula.strata and family != "cox":
+        yield "formula", "strata() is for Cox models.", "Add the variable as a term, or as a formula in `dispersion`."
+    match response:
+        case Call("Surv", (*times, Name(name) | Call("I", (Name(name),)))) if name.upper() == "CNSR":
+            right = f"Surv({', '.join(map(str, times))}, {name} == 0)"
+            yield "formula", f"{name} marks censoring, so it is 0 for an event, not 1.", f"Write {right}."
+
+
+def _feature_faults(model: Model, data: Data) -> Iterator[Fault]:
+    if data.features is None:
+        if model.dispersion == "moderated":
+            yield "dispersion", "A moderated dispersion is shared across features.", "Give `features`, or remove it."
+    elif model.formula.response != Name(name := data.features.name):
+        yield "formula", f"With `features`, the response is {name!r}.", f'Write the formula as "{Name(name)} ~ ...".'
+
+
+def _contrast_faults(contrast: Contrast) -> Iterator[Fault]:
+    if (contrast.compare is None) == (contrast.linear is None):
+        yield "", "A contrast needs either `compare` or `linear`.", "Give exactly one of them."
+    elif contrast.compare is None:
+        for key in filter(lambda key: getattr(contrast, key), ("by", "at")):
+            yield key, f"`{key}` has no meaning for a combination of coefficients.", "Remove it, or use `compare`."
+    elif len(contrast.compare) != 1:
+        yield "compare", "A contrast compares one variable.", "Write {variable: [first, second]}; fix others with `at`."
+    else:
+        ((variable, (first, second)),) = contrast.compare.items()
+        if first == second:
+            yield "compare", "The two values are the same.", "Give different values."
+        if twice := _repeated([variable, *filter(None, [contrast.by]), *contrast.at]):
+            yield "", f"{twice[0]!r} is in more than one of `compare`, `by` and `at`.", "Keep it in one."
+    if contrast.margin is None:
+        if contrast.alternative == "equivalence":
+            yield "margin", "A test of equivalence needs a margin.", "Give the largest effect that does not matter."
+    elif contrast.alternative == "two-sided":
+        yield "margin", "A margin needs a direction.", "Set `alternative` to greater, less or equivalence."
+    elif contrast.scale in ("ratio", "odds_ratio") and contrast.margin <= 0:
+        yield "margin", "The margin of a ratio is itself a ratio.", "Give a value above 0, such as 0.8 or 1.25."
+    elif contrast.alternative == "equivalence" and contrast.margin == ("ratio" in contrast.scale):
+        yield "margin", "This margin leaves no room for equivalence.", "Give the largest effect that does not matter."
+
+
+def _variant_faults(variant: Variant, models: list[Model]) -> Iterator[Fault]:
+    if not variant.model_fields_set:
+        yield "", "The variant changes nothing.", "Give `add`, `drop`, `where` or a key of a model."
+    if variant.drop:
+        absent = variant.drop.minus(models[0].formula).minus(models[1].formula)
+        if absent != Formula(None, ()):
+            terms = str(absent).removeprefix("~ ")
+            yield "drop", f"Neither model has {terms}.", "Name terms as the formulas have them."
+    for model in models:
+        known = set(_model_faults(model))
+        yield from (fault for fault in _model_faults(variant.applied_to(model)) if fault not in known)

@@ -1,0 +1,149 @@
+"""From a file or a mapping to a checked plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from lrreport import limits
+from lrreport.errors import InputError, Problem, Problems, suggestion, wrong
+from lrreport.plan.checks import plan_problems
+from lrreport.plan.document import read_document, write_document
+from lrreport.plan.fields import listed
+from lrreport.plan.messages import explained
+from lrreport.plan.schema import Data, Model, Plan
+
+_NAMED_SECTIONS = ("datasets", "models", "comparisons", "tables", "searches", "candidates")
+_BARE_PLAN: dict[str, Any] = {"lrreport": 1, "data": {}, "models": {}}
+
+
+@dataclass(frozen=True)
+class LoadedPlan:
+    plan: Plan
+    folder: Path  # data files are relative to it
+    path: Path | None
+    content: bytes  # the file's bytes; for a mapping, YAML that loads to the same plan
+    lines: Mapping[str, int] = field(default_factory=dict, repr=False)  # of each dotted key in the file
+
+    def located(self, error: InputError) -> InputError:
+        """The error, with the plan's file and line before each place that is a key of the plan."""
+        return _located(error, self.path, self.lines)
+
+
+def load_plan(source: Path | str | Mapping[str, Any]) -> LoadedPlan:
+    if isinstance(source, Mapping):
+        plan = _checked(source, Problems())
+        content = write_document(plan.model_dump(mode="json", by_alias=True, exclude_unset=True))
+        return LoadedPlan(plan, Path.cwd(), None, content)
+    path = Path(source)
+    content = _content(path)
+    document = read_document(content, str(path))
+    if not isinstance(document.value, dict):
+        remedy = "A plan is YAML that starts with `lrreport: 1`. `lrreport init DATA` writes one."
+        raise wrong("This is not a plan.", remedy, str(path))
+    problems = Problems()
+    problems.found += document.problems
+    try:
+        plan = _checked(document.value, problems)
+    except InputError as error:
+        raise _located(error, path, document.lines) from None
+    return LoadedPlan(plan, path.absolute().parent, path, content, document.lines)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.PLAN_BYTES + 1)
+    except OSError as error:
+        raise wrong(f"The plan cannot be read: {error.strerror}.", "Give the path of a plan file.", str(path)) from None
+    if len(content) > limits.PLAN_BYTES:
+        cause = f"This is larger than the limit of {limits.PLAN_BYTES:,} bytes for a plan."
+        raise wrong(cause, "Give a plan, not its data, or split the plan.", str(path))
+    return content
+
+
+def _located(error: InputError, path: Path | None, lines: Mapping[str, int]) -> InputError:
+    def located(problem: Problem) -> Problem:
+        key = problem.place
+        if path is None or key.partition(".")[0] not in {*Plan.model_fields, *lines.keys() & {key}}:
+            return problem
+        while key and key not in lines:
+            key = key.rpartition(".")[0]
+        if "." in problem.place and key == "data" and problem.place.split(".")[1] not in Data.model_fields:
+            return problem  # a file such as data.csv
+        return replace(problem, place=f"{path}{f', line {lines[key]}' if key else ''}, {problem.place}")
+
+    return InputError(*map(located, error.problems))
+
+
+def _checked(source: Mapping[str, Any], problems: Problems) -> Plan:
+    """The plan, or every problem in it: entries that cannot be read are set aside while the others are checked."""
+    raw = dict(source)
+    unread: set[str] = set()
+    inherited: set[str] = set()
+    if isinstance(models := raw.get("models"), Mapping):
+        raw["models"], inherited = _with_parents(models, problems)
+        unread = {f"models.{name}" for name in models if name not in raw["models"]}
+    try:
+        plan = Plan.model_validate(raw)
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+        problems.found += [problem for problem in map(explained, details) if problem.place not in inherited]
+        for section, *within in (detail["loc"] for detail in details):
+            entries = raw.get(section := str(section))
+            if section in _NAMED_SECTIONS and within and isinstance(entries, Mapping):
+                unread.add(f"{section}.{within[0]}")
+            else:
+                unread.add(section)
+        plan = _readable_part(raw, unread, problems)
+    problems.found += plan_problems(plan, unread)
+    problems.raise_any()
+    return plan.model_copy(update={"models": _restrictions_once(plan)})
+
+
+def _readable_part(raw: dict[str, Any], unread: set[str], problems: Problems) -> Plan:
+    kept = {key: value for key, value in raw.items() if str(key) not in unread}
+    for section in kept.keys() & _NAMED_SECTIONS:
+        kept[section] = {name: entry for name, entry in kept[section].items() if f"{section}.{name}" not in unread}
+    try:
+        return Plan.model_validate(_BARE_PLAN | kept)
+    except ValidationError:
+        raise InputError(*problems.found) from None
+
+
+def _with_parents(models: Mapping[str, Any], problems: Problems) -> tuple[dict[str, Any], set[str]]:
+    """The models with the keys of those that they are `from`, and the dotted keys that they inherit."""
+    resolved, inherited = {}, set()
+    for name, model in models.items():
+        with problems.at(f"models.{name}.from"):
+            resolved[name] = model
+            if isinstance(model, Mapping) and model.get("from") is not None:
+                del resolved[name]
+                line = [models[ancestor] for ancestor in reversed(_ancestry(name, models))]
+                merged = {key: value for entry in line for key, value in entry.items()}
+                restrictions = [text for entry in line for text in listed(entry.get("restrict"))]
+                resolved[name] = merged | {"restrict": restrictions}
+                inherited |= {f"models.{name}.{key}" for key in merged if key not in model and key != "restrict"}
+    return resolved, inherited
+
+
+def _ancestry(name: str, models: Mapping[str, Any]) -> list[str]:
+    line = [name]
+    while (parent := models[line[-1]].get("from")) is not None:
+        if not isinstance(parent, str) or not isinstance(models.get(parent), Mapping):
+            raise wrong(f"There is no model {str(parent)[:60]!r}.", suggestion(str(parent), map(str, models)))
+        if parent in line or len(line) > limits.PLAN_DEPTH:
+            cause = f"`from` leads in a circle, or through more than {limits.PLAN_DEPTH} models: {' → '.join(line)}."
+            raise wrong(cause, "Give one of these models its own family and formula.")
+        line.append(parent)
+    return line
+
+
+def _restrictions_once(plan: Plan) -> dict[str, Model]:
+    """A plan that was written out with `from` resolved would otherwise inherit its restrictions a second time."""
+    return {
+        name: model.model_copy(update={"restrict": tuple(dict.fromkeys(model.restrict))}) if model.parent else model
+        for name, model in plan.models.items()
+    }
