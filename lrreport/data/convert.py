@@ -1,0 +1,230 @@
+"""Giving a file's column the type that the plan declares, or the one that its cells show."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lrreport.data.levels import Matcher, recoded, sorted_levels, text_of, tidy
+from lrreport.data.numerals import BLANKS, Notation, is_numeral
+from lrreport.data.table import Cells
+from lrreport.errors import listing, wrong
+from lrreport.plan.fields import number_in
+from lrreport.plan.schema import Column
+from lrreport.plan.usage import Role
+
+_MOST_SORTED = 20_000  # ids; more than this stay in the order of the file
+_MOST_PLAUSIBLE = 20  # levels that look like measurements or dates
+_YES = {"yes": "no", "y": "n", "t": "f"}
+
+
+@dataclass(frozen=True, eq=False)
+class Converted:
+    """Values that are not among the declared levels are kept as further levels, for the schema to find."""
+
+    column: Column
+    values: NDArray[np.float64] | pd.Categorical
+    unreadable: pd.Categorical | None = None  # the text in a column of numbers, and missing in its other rows
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The work is done once for each distinct value."""
+
+    cells: Cells
+    notation: Notation = field(default_factory=Notation)
+
+    @cached_property
+    def _encoded(self) -> Any:
+        encoded = pc.dictionary_encode(self.cells.values)
+        return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+
+    @cached_property
+    def codes(self) -> NDArray[np.integer]:
+        return self._encoded.indices.fill_null(-1).to_numpy()
+
+    @cached_property
+    def stored(self) -> list[str]:
+        return ["" if value != value else tidy(text_of(value)) for value in self._encoded.dictionary.to_pylist()]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """What each distinct value says: its value label, if it has one."""
+        labels = {text_of(code): tidy(label) for code, label in self.cells.value_labels.items()}
+        return [labels.get(text) or text for text in self.stored] if labels else self.stored
+
+    @cached_property
+    def counts(self) -> list[int]:
+        return np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:].tolist()
+
+    @cached_property
+    def plain(self) -> NDArray[np.float64] | None:
+        return self.notation.plain(self.cells)
+
+    def converted(self, column: Column) -> Converted:
+        column = column.model_copy(update={"label": column.label or self.cells.label})
+        if column.type in ("number", "count"):
+            return self._numbers(column)
+        if column.type == "id":
+            return Converted(column, self.ids(column.missing))
+        return self._binary(column) if column.type == "binary" else self._factor(column)
+
+    def inferred(self, roles: Collection[Role]) -> Column:
+        """The type of an undeclared column. A doubt that would change a model is an error."""
+        cells = self.cells
+        if {*roles} - {"name"} in ({"group"}, {"factor"}, {"group", "factor"}):
+            return Column(type="factor" if "factor" in roles else "id")
+        if cells.levels:
+            return Column(type="ordered" if cells.is_ordered else "factor")
+        if cells.value_labels and cells.is_numeric:
+            return self._labelled()
+        if not cells.is_text and self.plain is not None:
+            return self._number_or_code(roles)
+        rows = Counter[str]()
+        for text, count in zip(self.texts, self.counts, strict=True):
+            rows[text] += count * (text not in BLANKS)
+        if {text.lower() for text in +rows} <= {"true", "false"} and +rows and not cells.is_text:
+            return Column(type="binary")
+        numerals = [text for text in +rows if is_numeral(text)]
+        mostly = 2 * sum(rows[text] for text in numerals) > rows.total() or 2 * len(numerals) > len(+rows)
+        if cells.is_numeric or (mostly and not cells.is_text):
+            return self._number_or_code(roles)
+        measures = [text for text in +rows if re.match(r"[^\w\s]*\s*\d", text)]
+        if "term" in roles and len(measures) > max(_MOST_PLAUSIBLE, len(rows) / 2):
+            words = [text for text in +rows if not is_numeral(text)] or measures
+            raise wrong(
+                f"The column is text with {len(+rows):,} values that look like numbers or dates, such as {words[0]!r}.",
+                "Store plain numbers and declare `type: number`, or declare `type: factor`.",
+            )
+        return Column(type="factor")
+
+    def _labelled(self) -> Column:
+        labelled = [text for text, code in zip(self.texts, self.stored, strict=True) if text != code]
+        if labelled and not {*self.stored} <= {"", *map(text_of, self.cells.value_labels)}:
+            raise wrong(
+                f"Only some values have labels ({listing(labelled, 4)}), so this may be a number or a factor.",
+                "Declare its `type`, with any codes for missing under `missing`.",
+            )
+        return Column(type="factor" if labelled else "number")
+
+    def _number_or_code(self, roles: Collection[Role]) -> Column:
+        values = self.cells.values
+        if not self.cells.is_numeric and "term" in roles:
+            starting = values.filter(pc.starts_with(values, "0"))
+            if len(padded := starting.filter(pc.match_substring_regex(starting, r"^0[0-9]+$"))):
+                raise wrong(
+                    f"Values such as {padded[0].as_py()!r} may be codes or numbers.",
+                    "Declare the column with `type: factor` or `type: number`.",
+                )
+        return Column(type="number")
+
+    def _numbers(self, column: Column) -> Converted:
+        values, unreadable = self.plain, None
+        if values is None:
+            is_missing = Matcher([*BLANKS, *column.missing])
+            texts = ["" if is_missing(text) is not None else text for text in self.stored]
+            numbers = self.notation.read(texts)
+            values = np.array([*numbers, None], dtype=float)[self.codes]
+            words = [text if text and number is None else None for text, number in zip(texts, numbers, strict=True)]
+            if any(words):
+                unreadable = recoded(self.codes, words, list(dict.fromkeys(filter(None, words))))
+        labelled = {label: text_of(code) for code, label in self.cells.value_labels.items()}
+        codes = [number for code in column.missing if (number := number_in(labelled.get(code, code))) is not None]
+        return Converted(column, np.where(np.isin(values, codes), np.nan, values) if codes else values, unreadable)
+
+    def ids(self, missing: Collection[str] = ()) -> pd.Categorical:
+        """The values as text, letter for letter."""
+        distinct = self._encoded.dictionary
+        if len(distinct) <= _MOST_SORTED or pa.types.is_floating(distinct.type):
+            names = [None if text in ("", "NA", *missing) else text for text in self.stored]
+            return recoded(self.codes, names, sorted_levels(set(filter(None, names))))
+        texts = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
+        blank = pc.is_in(texts, pa.array(["", "NA", *missing]))
+        codes = self.codes
+        if pc.any(blank).as_py() or not texts.equals(distinct.cast(pa.string())):
+            merged = pc.dictionary_encode(pc.if_else(blank, pa.scalar(None, pa.string()), texts))
+            codes, texts = np.append(merged.indices.fill_null(-1).to_numpy(), -1)[codes], merged.dictionary
+        return pd.Categorical.from_codes(codes, pd.Index(texts.to_pandas(), dtype="str"), validate=False)
+
+    def _names(self, column: Column, levels: Collection[str]) -> list[str | None]:
+        """For each distinct value, the level that its label or its code matches, else itself, or None if missing."""
+        level, missing = Matcher(levels), Matcher(column.missing)
+
+        def name(text: str, code: str) -> str | None:
+            if missing(text) is not None or missing(code) is not None or text == "":
+                return None
+            if text == "NA":
+                return text if text in levels else None
+            return level(text) or level(code) or level(text.replace(",", ".")) or text
+
+        return list(map(name, self.texts, self.stored))
+
+    def _in_order(self, names: list[str | None]) -> list[str]:
+        present = set(filter(None, names))
+        labels = self.cells.value_labels
+        if labels and self.cells.is_numeric:
+            by_code = dict(zip(self.stored, names, strict=True))
+            return list(dict.fromkeys(filter(None, (by_code[code] for code in sorted_levels(filter(None, by_code))))))
+        own = [level for level in dict.fromkeys(self.cells.levels) if level in present]
+        return [*own, *sorted_levels(present - {*own})]
+
+    def _factor(self, column: Column) -> Converted:
+        declared = column.levels or ()
+        names = self._names(column, declared)
+        values = recoded(self.codes, names, list(dict.fromkeys([*declared, *self._in_order(names)])))
+        return Converted(column, values.as_ordered() if column.type == "ordered" else values)
+
+    def _binary(self, column: Column) -> Converted:
+        levels = column.levels or self._two_levels(column)
+        matcher = Matcher(levels)
+        event = matcher(column.event or "1") or self._usual_event(column, levels)
+        other = next((level for level in levels if level != event), f"not {event}")
+        factor = self._factor(column.model_copy(update={"levels": (other, event), "event": event}))
+        if (number_in(other), number_in(event)) != (0, 1):
+            return factor
+        assert isinstance(factor.values, pd.Categorical)
+        codes, found = factor.values.codes, factor.values.categories
+        unreadable = factor.values.set_categories(found[2:]) if len(found) > 2 else None
+        return Converted(factor.column, np.where((codes == 0) | (codes == 1), codes, np.nan), unreadable)
+
+    def _two_levels(self, column: Column) -> tuple[str, ...]:
+        """The event and the commonest other value, each in its commonest spelling."""
+        names = self._names(column, [column.event] if column.event else [])
+        rows, spelling = Counter[object](), dict[object, str]()
+        for count, name in sorted(zip(self.counts, names, strict=True), key=lambda pair: -pair[0]):
+            if name is not None:
+                key = name.casefold() if (number := number_in(name)) is None else number
+                rows[key] += count
+                spelling.setdefault(key, name)
+        common = [spelling[key] for key, _ in rows.most_common()]
+        if column.event is None and {key for key, _ in rows.most_common(2)} <= {0, 1}:
+            return ("false", "true") if common and common[0].isalpha() else ("0", "1")
+        if column.event is None:
+            return tuple(level for level in self._in_order(names) if level in common[:2])
+        others = [level for level in common if level != column.event]
+        if column.event not in common and len(others) > 1:
+            raise wrong(f"No row has the event {column.event!r}.", f"Choose from {listing(others)}.")
+        return (*others[:1], column.event) if others or number_in(column.event) != 1 else ("0", column.event)
+
+    def _usual_event(self, column: Column, levels: tuple[str, ...]) -> str:
+        by_code = dict(zip(self.stored, self.texts, strict=True))
+        for level in levels:
+            others = {other.casefold() for other in levels if other != level}
+            if not column.levels and others <= {_YES.get(level.casefold())} and level.casefold() in _YES:
+                return level
+        if set(by_code) - {""} == {"0", "1"} and (level := Matcher(levels)(by_code["1"]) or ""):
+            return level
+        if len(levels) == 2 and (column.levels or self.cells.levels):
+            return levels[1]
+        raise wrong(
+            f"It is not clear which of {listing(map(repr, levels))} is the event.",
+            f"Declare the column as {{type: binary, event: {levels[-1]}}}, with the value that you mean.",
+        )

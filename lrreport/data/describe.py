@@ -1,0 +1,59 @@
+"""Counts and summaries of a data set, for the report."""
+
+import numpy as np
+import pandas as pd
+
+from lrreport.data.dataset import Dataset
+from lrreport.data.levels import used_levels
+from lrreport.results.data import DataDescription, Summary, Variable
+
+MOST_COUNTED = 12  # levels of one factor
+
+
+def describe(dataset: Dataset) -> DataDescription:
+    spec = dataset.spec
+    return DataDescription(
+        file=spec.file if spec.file in dataset.digests else None,
+        unit=spec.unit,
+        where=str(spec.where) if spec.where else None,
+        account=list(dataset.account),
+        variables={name: _variable(dataset, name) for name in dataset.columns},
+        findings=list(dataset.findings),
+    )
+
+
+def _variable(dataset: Dataset, name: str) -> Variable:
+    column, values = dataset.columns[name], dataset.frame[name]
+    if column.type == "id" or name == dataset.spec.unit:
+        summary = Summary(levels=int(values.nunique()))
+    elif column.type == "binary" and column.levels and values.dtype == float:
+        counts = {level: int((values == code).sum()) for code, level in enumerate(column.levels)}
+        summary = Summary(levels=2, counts=counts)
+    else:
+        summary = summarise(values)
+    present = used_levels(values).cat.categories[:1].tolist() if column.type in ("factor", "ordered") else []
+    return Variable(
+        type=column.type,
+        label=column.label,
+        declared=name in dataset.spec.columns,
+        derived=str(dataset.spec.derive[name]) if name in dataset.spec.derive else None,
+        reference=present[0] if present else None,
+        event=column.event,
+        missing=int(values.isna().sum()),
+        summary=summary,
+    )
+
+
+def summarise(column: pd.Series) -> Summary:
+    """Moments and range of a number; for a factor, the counts of its commonest levels, in the factor's order."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        counts = column.value_counts(sort=False)
+        commonest = np.sort(np.argsort(-counts.to_numpy(), kind="stable")[:MOST_COUNTED])
+        shown = {str(level): int(count) for level, count in counts.iloc[commonest].items()}
+        return Summary(levels=int((counts > 0).sum()), counts=shown)
+    values = column.to_numpy(float, na_value=np.nan)
+    if not len(values := values[~np.isnan(values)]):
+        return Summary()
+    with np.errstate(over="ignore", invalid="ignore"):
+        sd = values.std(ddof=1) if len(values) > 1 else None
+        return Summary(mean=values.mean(), sd=sd, min=values.min(), median=float(np.median(values)), max=values.max())

@@ -1,0 +1,83 @@
+"""Reading any data file into a table."""
+
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from lrreport import limits
+from lrreport.data import formats
+from lrreport.data.delimited import read_delimited
+from lrreport.data.table import Table
+from lrreport.errors import InputError, suggestion, wrong
+
+_STATISTICAL = {".xpt": "xport", ".sas7bdat": "sas7bdat", ".dta": "dta", ".sav": "sav", ".zsav": "sav"}
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP_MARK = b"\x1f\x8b"
+
+
+def read_table(path: Path, sheet: str | None = None, expected: Collection[str] = ()) -> Table:
+    """The table in a file. `expected` names help to find a header below title rows. Errors name no place."""
+    stored = _stored(path)
+    content = _unpacked(stored) if stored.startswith(_GZIP_MARK) else stored
+    if not content or content.isspace():
+        raise wrong("The file is empty.", "Save the table again, with a header and its rows.")
+    table = _parsed(content, Path(path.name.lower().removesuffix(".gz")).suffix, sheet, expected)
+    if not table.rows:
+        raise wrong("The file has no rows of data.", "Save the table again, with a header and its rows.")
+    return replace(table, digest=hashlib.sha256(stored).hexdigest())
+
+
+def _parsed(content: bytes, ending: str, sheet: str | None, expected: Collection[str]) -> Table:
+    if ending == ".zip":
+        raise wrong("This is a zip archive.", "Unpack it, and name the table inside.")
+    if content.startswith(_WORKBOOK_MARKS):
+        return formats.read_workbook(content, sheet, expected)
+    if sheet is not None:
+        raise wrong("`sheet` is given, but this is not a workbook.", "Remove `sheet`.")
+    if ending in (".parquet", ".pq"):
+        return formats.read_parquet(content)
+    if ending in _STATISTICAL:
+        return formats.read_statistical(content, _STATISTICAL[ending])
+    if ending in (".json", ".ndjson"):
+        return formats.read_dataset_json(content)
+    return read_delimited(content, expected)
+
+
+def _stored(path: Path) -> bytes:
+    try:
+        if not path.exists():
+            beside = [other.name for other in path.parent.glob("*.*") if not other.name.startswith(".")]
+            near = suggestion(path.name, sorted(beside))
+            remedy = near if near.endswith("?") else "Check its name; in a plan, it is relative to the plan's folder."
+            raise wrong(f"There is no such file (looked for {path}).", remedy)
+        if not path.is_file():
+            raise wrong("This is not a file.", "Name the file that holds the table.")
+        if path.stat().st_size > limits.DATA_BYTES:
+            raise _too_large()
+        return path.read_bytes()
+    except OSError as error:
+        raise wrong(f"The file cannot be read: {error.strerror}.", "Close it elsewhere; check permissions.") from None
+
+
+def _unpacked(stored: bytes) -> bytes:
+    content = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(stored)) as packed:
+            while block := packed.read(1 << 24):
+                if content.tell() + len(block) > limits.DATA_BYTES:
+                    raise _too_large()
+                content.write(block)
+    except (OSError, EOFError, zlib.error) as error:
+        raise formats.damaged(error) from None
+    return content.getvalue()
+
+
+def _too_large() -> InputError:
+    return wrong(
+        f"The file holds more than the limit of {limits.DATA_BYTES:,} bytes.",
+        "Save only the columns and rows that the plan needs.",
+    )

@@ -1,0 +1,205 @@
+"""From a plan's files to data sets: read, join, derive, filter, and hold every column to the plan."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+import pandas as pd
+
+from lrreport import limits
+from lrreport.data.convert import Converted, Reading
+from lrreport.data.dataset import Dataset
+from lrreport.data.expressions import evaluate
+from lrreport.data.levels import used_levels
+from lrreport.data.rows import narrow, row_step
+from lrreport.data.rules import PROPORTION, ZERO_OR_ONE, Rule, column_rules, level_rule, model_rules
+from lrreport.data.sources import open_sources, repeated_keys
+from lrreport.data.table import cells_of_series
+from lrreport.data.validate import breach, broken_rules, mixed_case, model_problems
+from lrreport.errors import Problems, listing, suggestion
+from lrreport.plan.load import LoadedPlan
+from lrreport.plan.schema import Column, source_key
+from lrreport.plan.syntax import Call, Name, columns_in, walk
+from lrreport.plan.usage import Role, Use, column_uses, fitted_models
+from lrreport.results.data import RowStep
+
+_MOST_SUGGESTIONS = 30  # finding the nearest name is slow among thousands of columns
+_NUMBER = Rule(
+    pd.notna,
+    "a number",
+    "Correct it, list codes for missing under the column's `missing`, or declare the column with `type: factor`.",
+)
+
+
+def load_datasets(loaded: LoadedPlan, frame: pd.DataFrame | None = None) -> dict[str, Dataset]:
+    """The main data, as "data", and each of the plan's `datasets`. `frame` replaces the main file."""
+    problems, datasets = Problems(), {}
+    for name in loaded.plan.sources:
+        with problems.at(source_key(name)):
+            datasets[name] = load_dataset(loaded, name, frame if name == "data" else None)
+    problems.raise_any()
+    return datasets
+
+
+def load_dataset(loaded: LoadedPlan, name: str, frame: pd.DataFrame | None = None) -> Dataset:
+    """One data set.
+
+    The columns that decide `where` are held to the plan in every row of the file, and all others in the rows that pass.
+    """
+    work = _Preparation(loaded, name, frame)
+    spec, problems = work.spec, work.problems
+    rows = work.read()
+    early = work.deciding_columns()
+    rows = work.derive(rows, early)
+    work.hold(rows, early)
+    unit = spec.unit if spec.unit in rows else None
+    account = [row_step(f"Read from {work.sources.main.name}", rows, unit)]
+    if spec.where:
+        steps: list[RowStep] = []
+        with problems.at(f"{work.place}.where"):
+            if all(column in rows for column in columns_in(spec.where)):
+                rows, steps = narrow(rows, spec.where, unit)
+        if not steps:  # which rows count is unknown, so none can be judged
+            problems.raise_any()
+        account += steps
+    rows = work.derive(rows, spec.derive.keys() - early)
+    work.hold(rows, {*rows} - early)
+    rows = work.settle(rows)
+    problems.found += model_problems(rows, work.models, work.held, work.locate)
+    if spec.key and all(column in rows for column in spec.key) and (repeats := repeated_keys(rows[list(spec.key)])):
+        problems.add(f"{work.place}.key", repeats, "Remove the repeats, narrow `where`, or add a column to `key`.")
+    problems.raise_any()
+    files = [*([] if frame is not None else [work.sources.main]), *work.sources.joined]
+    digests = {source.name: source.table.digest for source in files}
+    return Dataset(name, spec, rows, work.columns, tuple(account), work.sources.unmatched(), digests)
+
+
+class _Preparation:
+    """The steps of `load_dataset`. A column that cannot be made is left out, and its problem is kept."""
+
+    def __init__(self, loaded: LoadedPlan, name: str, frame: pd.DataFrame | None) -> None:
+        plan = loaded.plan
+        self.spec, self.place = plan.sources[name], source_key(name)
+        self.models = list(fitted_models(plan, name))
+        declared = [Use(column, f"{self.place}.columns.{column}", "name") for column in self.spec.columns]
+        self.uses = [*declared, *column_uses(plan, name)]
+        self.roles: dict[str, set[Role]] = defaultdict(set)
+        for use in self.uses:
+            self.roles[use.column].add(use.role)
+        self.sources = open_sources(self.spec, self.place, loaded.folder, frame, self.roles)
+        if plan.allocation in self.sources.of:
+            self.roles[plan.allocation].add("name")
+        self.problems = Problems()
+        self.columns: dict[str, Column] = {}
+        self.unreadable: dict[str, pd.Series] = {}
+        self.held: dict[str, list[Rule]] = {}
+
+    def locate(self, name: str, rows: pd.Index) -> tuple[str, pd.Index]:
+        source = self.sources.of.get(name, self.sources.main)
+        kind = "column " if name in self.sources.of else "derived column " if name in self.spec.derive else ""
+        return f"{source.name}, {kind}{name}", source.own_rows(rows)
+
+    def place_of(self, name: str) -> str:
+        return self.locate(name, pd.RangeIndex(0))[0]
+
+    def read(self) -> pd.DataFrame:
+        self.check_names()
+        index = pd.RangeIndex(1, self.sources.main.table.rows + 1)
+        values = {}
+        for name in filter(self.sources.of.__contains__, self.roles):
+            with self.problems.at(self.place_of(name)):
+                values[name] = self.convert(name, self.sources.of[name].reading(name), index).values
+        return pd.DataFrame(values, index=index, copy=False)
+
+    def check_names(self) -> None:
+        known = dict.fromkeys([*self.sources.of, *self.spec.derive])
+        features = self.spec.features
+        unknown = [use for use in self.uses if use.column not in known]
+        unknown = [use for use in unknown if not features or use.column != features.name]
+        for use in unknown[:_MOST_SUGGESTIONS]:
+            cause = f"There is no column {use.column!r} in {self.sources.main.name}."
+            self.problems.add(use.place, cause, suggestion(use.column, known))
+        if rest := dict.fromkeys(use.column for use in unknown[_MOST_SUGGESTIONS:]):
+            self.problems.add(self.place, f"Elsewhere too, the plan names {listing(rest)}.", "The data lack them.")
+        for name in filter(self.sources.of.__contains__, self.spec.derive):
+            self.problems.add(f"{self.place}.derive.{name}", f"The data already have {name!r}.", "Choose a new name.")
+
+    def convert(self, name: str, reading: Reading, index: pd.Index) -> Converted:
+        column = self.spec.columns.get(name)
+        if "id" in self.roles[name] and (column is None or column.type in ("number", "count")):
+            column = Column(type="id", label=column and column.label, missing=column.missing if column else ())
+        converted = reading.converted(column or reading.inferred(self.roles[name]))
+        self.columns[name] = converted.column
+        if converted.unreadable is not None:
+            self.unreadable[name] = pd.Series(converted.unreadable, index=index).dropna()
+        return converted
+
+    def deciding_columns(self) -> set[str]:
+        """The columns that are needed before `where`: those that it reads, and those scaled over the whole file."""
+        early = set(columns_in(self.spec.where) if self.spec.where else ())
+        for name, expression in reversed(self.spec.derive.items()):
+            if name in early or any(isinstance(node, Call) and node.function == "scale" for node in walk(expression)):
+                early |= {name, *columns_in(expression)}
+        return early
+
+    def derive(self, rows: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+        for name, expression in self.spec.derive.items():
+            if name in names and all(column in rows for column in columns_in(expression)):
+                with self.problems.at(f"{self.place}.derive.{name}"):
+                    cells = cells_of_series(evaluate(expression, rows))
+                    rows = rows.assign(**{name: self.convert(name, Reading(cells), rows.index).values})
+        return rows
+
+    def hold(self, rows: pd.DataFrame, names: Collection[str]) -> None:
+        rules = {}
+        for name in (name for name in self.columns if name in names):
+            column = self.columns[name]
+            rules[name] = list(column_rules(column, identifies="id" in self.roles[name]))
+            words = self.unreadable.get(name)
+            if words is not None and len(words := words[words.index.isin(rows.index)]):
+                rule = level_rule(column.levels) if column.levels else _NUMBER
+                self.problems.found.append(breach(name, rule, words, self.locate))
+            if column.type == "factor" and not column.levels and "group" not in self.roles[name]:
+                self.problems.found += mixed_case(used_levels(rows[name]).cat.categories, self.place_of(name))
+        self.problems.found += broken_rules(rows, rules, self.locate)
+        self.held |= rules
+
+    def settle(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Fix the levels that the plan leaves open, now that the rows are known, and find each outcome's event."""
+        settled = {}
+        events = {
+            node.name
+            for fitted in self.models
+            for node, rule in model_rules(fitted.model)
+            if isinstance(node, Name) and rule in (ZERO_OR_ONE, PROPORTION)
+        }
+        for name, column in self.columns.items():
+            if (values := rows[name]).dtype != "category":
+                if name in events and name not in self.spec.columns and values.dropna().isin([0, 1]).all():
+                    self.columns[name] = column.model_copy(
+                        update={"type": "binary", "levels": ("0", "1"), "event": "1"}
+                    )
+                continue
+            values = values.cat.set_categories(column.levels) if column.levels else used_levels(values)
+            count = len(values.cat.categories)
+            if name in events and column.type != "binary" and count == 2:
+                with self.problems.at(self.place_of(name)):
+                    values = self.as_event(name, values)
+            elif column.type != "id":
+                self.columns[name] = column.model_copy(update={"levels": tuple(values.cat.categories)})
+            if count > limits.FACTOR_LEVELS and "term" in self.roles[name]:
+                cause = f"As a term it has {count:,} levels, past the limit of {limits.FACTOR_LEVELS:,}."
+                self.problems.add(self.place_of(name), cause, f"Merge levels, or use a random effect, (1 | {name}).")
+            settled[name] = values
+        return pd.DataFrame({name: settled.get(name, rows[name]) for name in self.columns}, rows.index, copy=False)
+
+    def as_event(self, name: str, values: pd.Series) -> pd.Series:
+        """A factor of two levels as a binary outcome."""
+        if source := self.sources.of.get(name):
+            cells = source.reading(name).cells
+            cells = replace(cells, values=cells.values.take(values.index.to_numpy() - 1))
+        else:
+            cells = replace(cells_of_series(values), levels=())
+        converted = Reading(cells).converted(self.columns[name].model_copy(update={"type": "binary"}))
+        self.columns[name] = converted.column
+        return pd.Series(converted.values, values.index)

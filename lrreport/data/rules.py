@@ -1,0 +1,122 @@
+"""What a plan's columns and models demand of the data, as a pandera schema."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lrreport.data.levels import text_of
+from lrreport.errors import listing
+from lrreport.plan.families import BINOMIAL, COUNTS, LIFETIMES, POSITIVE
+from lrreport.plan.schema import Column, Model
+from lrreport.plan.syntax import Binary, Call, Name, Node
+
+if TYPE_CHECKING:
+    from pandera.pandas import DataFrameSchema
+
+_CODES = "Correct it, or list a code for missing under the column's `missing`."
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`breaks` marks the rows at fault. `demand` completes "It must be"."""
+
+    breaks: Callable[[Any], Any]
+    demand: str
+    remedy: str = _CODES
+
+
+PRESENT = Rule(pd.isna, "filled in, since it is required", "Fill it in, or leave the row out with `where`.")
+IDENTIFIED = Rule(pd.isna, "filled in, since it identifies the row", PRESENT.remedy)
+COUNT = Rule(lambda values: (values < 0) | (np.floor(values) < values), "a count (a whole number, 0 or more)")
+NOT_NEGATIVE = Rule(lambda values: values < 0, "0 or more")
+ABOVE_ZERO = Rule(lambda values: values <= 0, "above 0", "Correct it, leave the row out, or choose another family.")
+PROPORTION = Rule(lambda values: (values < 0) | (values > 1), "a proportion, from 0 to 1")
+INSIDE = Rule(lambda values: (values <= 0) | (values >= 1), "above 0 and below 1", ABOVE_ZERO.remedy)
+ZERO_OR_ONE = Rule(
+    lambda values: (values < 0) | (values > 1) | ((values > 0) & (values < 1)),
+    "0 or 1",
+    "Declare the column as `binary` with its `event`, or write a condition such as status == 2. For grouped data, "
+    "write cbind(successes, failures).",
+)
+AFTER_ENTRY = Rule(ABOVE_ZERO.breaks, "above 0, since follow-up ends after it starts", "Correct the times.")
+IN_ORDER = Rule(NOT_NEGATIVE.breaks, "0 or more, since the lower bound comes first", "Correct the bounds.")
+
+
+def column_rules(column: Column, identifies: bool) -> Iterator[Rule]:
+    if identifies or column.required:
+        yield IDENTIFIED if identifies else PRESENT
+    if column.type == "count":
+        yield COUNT
+    if (least := column.min) is not None:
+        yield Rule(lambda values: values < least, f"at least {text_of(least)}")
+    if (most := column.max) is not None:
+        yield Rule(lambda values: values > most, f"at most {text_of(most)}")
+    if column.levels:
+        yield level_rule(column.levels)
+
+
+def level_rule(levels: Sequence[str]) -> Rule:
+    return Rule(
+        lambda values: values.cat.codes >= len(levels) if values.dtype == "category" else values > 1,
+        f"one of {listing(map(repr, levels), most=12)}",
+        "Correct it, add it to `levels`, or list it under `missing`.",
+    )
+
+
+def model_rules(model: Model) -> Iterator[tuple[Node, Rule]]:
+    """What the family and the weights demand, each of a column or an expression."""
+    for kind, name in model.weights.items():
+        yield Name(name), COUNT if kind == "frequency" else NOT_NEGATIVE
+    family = model.family
+    time = [] if family == "gaussian" else [NOT_NEGATIVE if family == "cox" else ABOVE_ZERO]
+    match model.formula.response:
+        case Call("cbind", sides):
+            yield from ((side, COUNT if family == "binomial" else NOT_NEGATIVE) for side in sides)
+        case Call("Surv", (end, event)):
+            yield from [*((end, rule) for rule in time), (event, ZERO_OR_ONE)]
+        case Call("Surv", (entry, end, event)):
+            yield from [(entry, NOT_NEGATIVE)] * (family in LIFETIMES)
+            yield from [(Binary("-", end, entry), AFTER_ENTRY), (event, ZERO_OR_ONE)]
+        case Call("Interval", (lower, upper)):
+            yield from [(lower, NOT_NEGATIVE), (upper, ABOVE_ZERO)] * (family in LIFETIMES)
+            yield Binary("-", upper, lower), IN_ORDER
+        case response if response is not None:
+            yield from ((response, rule) for rule in _response_rules(model))
+
+
+def _response_rules(model: Model) -> list[Rule]:
+    if model.family in COUNTS:
+        return [COUNT, ABOVE_ZERO] if model.truncated else [COUNT]
+    if model.family in BINOMIAL:
+        return [ZERO_OR_ONE if model.family == "binomial" and not model.precision else PROPORTION]
+    rules = {"quasipoisson": NOT_NEGATIVE, "beta": INSIDE, **dict.fromkeys((*POSITIVE, *LIFETIMES), ABOVE_ZERO)}
+    return [rules[model.family]] if model.family in rules else []
+
+
+def compiled(rules: Mapping[str, Sequence[Rule]]) -> "DataFrameSchema":
+    import pandera.pandas as pandera
+
+    def check(rule: Rule) -> pandera.Check:
+        return pandera.Check(lambda values: not rule.breaks(values).any(), name=rule.demand, ignore_na=False)
+
+    return pandera.DataFrameSchema(
+        {name: pandera.Column(checks=list(map(check, own)), nullable=True) for name, own in rules.items()}
+    )
+
+
+def breaches(frame: pd.DataFrame, rules: Mapping[str, Sequence[Rule]]) -> Iterator[tuple[str, Rule, pd.Series]]:
+    """Each rule that a column breaks, with the values that break it."""
+    if not (rules := {name: own for name, own in rules.items() if own}):
+        return
+    from pandera.errors import SchemaErrors
+
+    try:
+        compiled(rules).validate(frame, lazy=True, inplace=True)
+    except SchemaErrors as errors:
+        for error in errors.schema_errors:
+            name = error.schema.name
+            rule = rules[name][error.check_index]
+            yield name, rule, frame[name][rule.breaks(frame[name])]

@@ -1,0 +1,137 @@
+"""The main file with its joins: where each column's cells come from."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lrreport.data.convert import Reading
+from lrreport.data.expressions import rows_named
+from lrreport.data.files import read_table
+from lrreport.data.levels import text_of
+from lrreport.data.numerals import Notation
+from lrreport.data.table import Table, table_of_frame
+from lrreport.errors import InputError, Problems, counted, listing, placed, suggestion, wrong
+from lrreport.plan.schema import Data, Join
+from lrreport.results.base import Finding
+
+FRAME_NAME = "the DataFrame"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
+    table: Table
+    notation: Notation
+    matches: NDArray[np.intp] | None = None  # of a joined file: its row for each of the main file's, or -1
+
+    def reading(self, column: str) -> Reading:
+        cells = self.table.column(column)
+        if self.matches is not None:
+            cells = replace(cells, values=cells.values.take(pa.array(self.matches, mask=self.matches < 0)))
+        return Reading(cells, self.notation)
+
+    def own_rows(self, rows: pd.Index) -> pd.Index:
+        """This file's numbers for rows of the main file."""
+        if self.matches is None:
+            return rows
+        own = self.matches[rows - 1] + 1
+        return pd.Index(np.unique(own[own > 0]))
+
+
+@dataclass
+class Sources:
+    main: Source
+    joined: list[Source] = field(default_factory=list)
+    of: dict[str, Source] = field(default_factory=dict)  # each column's
+
+    def unmatched(self) -> tuple[Finding, ...]:
+        lacking = {
+            source.name: np.flatnonzero(source.matches < 0) for source in self.joined if source.matches is not None
+        }
+        return tuple(
+            Finding(
+                code="unmatched",
+                severity="warning",
+                message=f"{file} has no match for {counted(len(rows), 'row')} of {self.main.name} "
+                f"({rows_named(pd.Index(rows + 1))}), so the joined columns are missing there.",
+                remedy="Check that the keys are written alike in both files.",
+            )
+            for file, rows in lacking.items()
+            if len(rows)
+        )
+
+
+def open_sources(spec: Data, place: str, folder: Path, frame: pd.DataFrame | None, wanted: Collection[str]) -> Sources:
+    wanted = {*wanted, *(name for join in spec.join for name in join.on)}
+    if frame is not None:
+        if not isinstance(frame, pd.DataFrame) or frame.empty:
+            raise wrong("The data are not a pandas DataFrame with rows in it.", "Pass one.", place)
+        main = Source(FRAME_NAME, table_of_frame(frame, wanted), Notation(stated=spec.decimal))
+    elif spec.file is None:
+        raise wrong("No file is named.", "Add `file`, relative to the plan's folder.", f"{place}.file")
+    else:
+        main = _opened(spec.file, spec, folder, wanted)
+    sources = Sources(main, of=dict.fromkeys(filter(None, main.table.names), main))
+    problems = Problems()
+    for index, join in enumerate(spec.join):
+        with problems.at(f"{place}.join.{index}"):
+            _join(sources, _opened(join.file, join, folder, wanted), join)
+    problems.raise_any()
+    return sources
+
+
+def _opened(file: str, spec: Data | Join, folder: Path, wanted: Collection[str]) -> Source:
+    with placed(file):
+        table = read_table(folder / file, spec.sheet, wanted)
+    return Source(file, table, Notation(table, spec.decimal))
+
+
+def _join(sources: Sources, other: Source, join: Join) -> None:
+    """Many to one. Without `columns`, the join brings those that the data do not have yet."""
+    problems = Problems()
+    needed = [
+        (other.name, other.table.names, (*join.on, *(join.columns or ()))),
+        (sources.main.name, sources.of, join.on),
+    ]
+    for file, names, wanted in needed:
+        for name in (name for name in wanted if name not in names):
+            problems.add("", f"{file} has no column {name!r}.", suggestion(name, filter(None, names)))
+    if both := [name for name in join.columns or () if name in sources.of and name not in join.on]:
+        problems.add("", f"The data already have {listing(both)}.", "Leave such columns out of `columns`.")
+    problems.raise_any()
+    left = pd.DataFrame({name: sources.of[name].reading(name).ids() for name in join.on})
+    right = pd.DataFrame({name: other.reading(name).ids() for name in join.on}).dropna()
+    if repeats := repeated_keys(right.set_axis(right.index + 1)):
+        raise wrong(
+            f"{repeats} A joined file has one row for each key.", "Remove the repeats, or add to `on`.", other.name
+        )
+    found = pd.MultiIndex.from_frame(right).get_indexer(pd.MultiIndex.from_frame(left))
+    if (found < 0).all():
+        raise _nothing_matches(left, right, other.name)
+    other = replace(other, matches=np.append(right.index, -1)[found])
+    sources.joined.append(other)
+    sources.of |= {name: other for name in join.columns or other.table.names if name and name not in sources.of}
+
+
+def _nothing_matches(left: pd.DataFrame, right: pd.DataFrame, file: str) -> InputError:
+    ours, theirs = (listing(map(repr, side.iloc[:1].to_numpy().ravel())) for side in (left, right))
+    return wrong(
+        f"No row has a match in {file}: the keys start with {ours} here and {theirs} there.",
+        "Keys are matched as text. Write them alike in both files.",
+    )
+
+
+def repeated_keys(keys: pd.DataFrame) -> str:
+    """A sentence on the keys that more than one row has, or nothing."""
+    if (repeated := keys[keys.duplicated(keep=False)]).empty:
+        return ""
+    groups = repeated.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
+    first = repeated[groups == groups[0]]
+    key = listing(f"{name} {text_of(first[name].iloc[0])}" for name in keys)
+    others = f" {counted(int(groups.max()), 'other key repeats', 'other keys repeat')} too." if groups.max() else ""
+    return f"The key {key} is repeated, in {rows_named(first.index)}.{others}"

@@ -1,0 +1,122 @@
+"""Which columns a plan reads, and where it names them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from lrreport.plan.schema import Analysis, Comparison, CrossValidation, Data, Model, Plan, models_named, source_key
+from lrreport.plan.syntax import Call, Name, Node, columns_in
+
+Role = Literal["id", "group", "factor", "term", "value", "name"]
+"""An `id` is always text. A `group` or a `factor` only tells rows apart, a `term` gets coefficients, a `value` is
+computed with, and a `name` is only mentioned."""
+
+SIZE_FACTOR_METHODS = ("median_ratio", "tmm", "total")
+
+
+@dataclass(frozen=True)
+class Use:
+    column: str
+    place: str  # the dotted key that names it
+    role: Role
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model as an analysis fits it, on the rows that pass each of `conditions`."""
+
+    place: str
+    model: Model
+    conditions: tuple[Node, ...]
+    is_variant: bool = False
+
+
+def fitted_models(plan: Plan, source: str) -> Iterator[Fitted]:
+    """Every model that is fitted to the data called `source`; those of sensitivity variants follow their originals."""
+    for place, analysis in _analyses_of(plan, source):
+        conditions = (analysis.where,) if analysis.where else ()
+        for _, name in models_named(analysis):
+            yield Fitted(f"models.{name}", plan.models[name], conditions)
+            for label, variant in getattr(analysis, "sensitivity", {}).items():
+                narrower = (*conditions, variant.where) if variant.where else conditions
+                yield Fitted(f"{place}.sensitivity.{label}", variant.applied_to(plan.models[name]), narrower, True)
+
+
+def column_uses(plan: Plan, source: str) -> list[Use]:
+    """Every mention of a column of the data called `source`, other than its declaration. Derived columns count."""
+    data = plan.sources[source]
+    uses = list(_data_uses(data, source_key(source)))
+    seen: set[tuple[str, Role]] = set()
+    for fitted in fitted_models(plan, source):
+        for column, key, role in _model_uses(fitted.model):
+            if not fitted.is_variant:
+                uses.append(Use(column, f"{fitted.place}.{key}", role))
+                seen.add((column, role))
+            elif (column, role) not in seen:
+                uses.append(Use(column, fitted.place, role))
+    for place, analysis in _analyses_of(plan, source):
+        uses += _analysis_uses(analysis, place)
+    if plan.allocation and source == "data":
+        uses.append(Use(plan.allocation, "allocation", "name"))
+    return [use for use in dict.fromkeys(uses) if not data.features or use.column != data.features.name]
+
+
+def _analyses_of(plan: Plan, source: str) -> list[tuple[str, Analysis]]:
+    return [(place, analysis) for place, analysis in plan.analyses.items() if analysis.data == source]
+
+
+def _values(node: Node | None, place: str) -> list[Use]:
+    return [Use(column, place, "value") for column in (columns_in(node) if node else ())]
+
+
+def _data_uses(data: Data, place: str) -> Iterator[Use]:
+    if data.unit:
+        yield Use(data.unit, f"{place}.unit", "id")
+    if data.features:
+        yield Use(data.features.sample, f"{place}.features.sample", "id")
+        if data.features.size_factors not in SIZE_FACTOR_METHODS:
+            yield Use(data.features.size_factors, f"{place}.features.size_factors", "value")
+    for name, expression in data.derive.items():
+        yield from _values(expression, f"{place}.derive.{name}")
+    yield from _values(data.where, f"{place}.where")
+    yield from (Use(column, f"{place}.key", "group") for column in data.key)
+
+
+def _model_uses(model: Model) -> Iterator[tuple[str, str, Role]]:
+    keys = {"mean": "formula", "dispersion": "dispersion", "zero": "hurdle" if model.hurdle else "zero_inflation"}
+    for part, formula in model.formulas.items():
+        terms = [*formula.terms, *(term for random in formula.random for term in random.effects.terms)]
+        variables: dict[Role, list[Node]] = {
+            "value": [*filter(None, [formula.response]), *formula.offsets, *formula.changepoints],
+            "term": [node for term in terms for node in term],
+            "group": [node for random in formula.random for node in random.group],
+            "factor": list(formula.strata),
+        }
+        for role, nodes in variables.items():
+            for node in dict.fromkeys(nodes):
+                match node:
+                    case Name(column):
+                        yield column, keys[part], role
+                    case Call("factor", (Name(column),)):
+                        yield column, keys[part], "factor"
+                    case _:
+                        yield from ((column, keys[part], "value") for column in columns_in(node))
+    yield from ((column, kind, "value") for kind, column in model.weights.items())
+    if model.correlation and model.correlation.time:
+        yield model.correlation.time, "correlation.time", "value"
+
+
+def _analysis_uses(analysis: Analysis, place: str) -> Iterator[Use]:
+    yield from _values(analysis.where, f"{place}.where")
+    for name, contrast in getattr(analysis, "contrasts", {}).items():
+        named = {"compare": contrast.compare or (), "by": filter(None, [contrast.by]), "at": contrast.at}
+        for key, columns in named.items():
+            yield from (Use(column, f"{place}.contrasts.{name}.{key}", "name") for column in columns)
+    if not isinstance(analysis, Comparison):
+        return
+    for name, variant in analysis.sensitivity.items():
+        yield from _values(variant.where, f"{place}.sensitivity.{name}.where")
+    if isinstance(analysis.cross_validation, CrossValidation):
+        for key in ("folds", "stratify"):
+            if isinstance(column := getattr(analysis.cross_validation, key), str):
+                yield Use(column, f"{place}.cross_validation.{key}", "name")
