@@ -62,6 +62,8 @@ class Join(Section):
 
 class FeatureMatrix(Section):
     file: FileName
+    sheet: Label | None = None
+    decimal: Decimal | None = None
     sample: Label
     name: Label = "count"
     size_factors: Label = "median_ratio"  # or tmm, total, a column
