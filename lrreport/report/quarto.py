@@ -9,13 +9,13 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lrreport.report.toolchain import SERIES, Quarto, RenderError
+from lrreport.report.toolchain import SERIES, Quarto, RenderError, cache_folder
 
 _TARGETS = {"html": "html", "pdf": "typst", "docx": "docx"}
 # Beside the PATH, what Windows needs in order to start any program.
 _INHERITED = ("PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC")
 _SCRATCH = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR", "TEMP", "TMP")
-ARCHIVAL = "    pdf-standard: a-2b\n"
+_ARCHIVAL = b"    pdf-standard: a-2b\n"
 
 
 def run_quarto(quarto: Quarto, source: Path, support: Path, formats: Sequence[str], date: datetime) -> list[str]:
@@ -34,7 +34,7 @@ def run_quarto(quarto: Quarto, source: Path, support: Path, formats: Sequence[st
                 "The PDF's fonts lack some characters of your labels, which show as boxes, and so it is not PDF/A. "
                 "The HTML and Word documents show them."
             )
-            source.write_bytes(source.read_bytes().replace(ARCHIVAL.encode(), b"", 1))
+            source.write_bytes(source.read_bytes().replace(_ARCHIVAL, b"", 1))
             shutil.copy(source, work)
             done = _render(quarto, copy, formats, home, date)
         outputs = [copy.with_suffix(f".{suffix}") for suffix in dict.fromkeys(formats)]
@@ -46,7 +46,9 @@ def run_quarto(quarto: Quarto, source: Path, support: Path, formats: Sequence[st
         for output in outputs:
             (_finish_pdf if output.suffix == ".pdf" else shutil.copyfile)(output, source.with_name(output.name))
     # Quarto exits with 0 after these.
-    return warnings + list(dict.fromkeys(re.findall(r"Unable to resolve crossref \S+", done.stdout)))
+    return warnings + list(
+        dict.fromkeys(re.findall(r"Unable to resolve crossref \S+|layout did not converge", done.stdout))
+    )
 
 
 def _render(
@@ -56,6 +58,7 @@ def _render(
         **{key: os.environ[key] for key in _INHERITED if key in os.environ},
         **dict.fromkeys(_SCRATCH, str(home)),
         **quarto.environment,
+        "DENO_DIR": str(cache_folder() / "deno"),  # Quarto's compiled code; it does without if this is read-only
         "LANG": "C.UTF-8",
         "NO_COLOR": "1",
         "SOURCE_DATE_EPOCH": str(int(date.timestamp())),

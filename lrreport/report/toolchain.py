@@ -77,8 +77,12 @@ def _conda_environment(program: Path) -> dict[str, str]:
     return {f"QUARTO_{key}": place for key, place in places.items() if place}
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("LRREPORT_CACHE") or user_cache_path("lrreport", appauthor=False)).absolute()
+
+
 def _cached(say: Callable[[str], None]) -> Quarto:
-    cache = Path(os.environ.get("LRREPORT_CACHE") or user_cache_path("lrreport", appauthor=False)).absolute()
+    cache = cache_folder()
     prefix = cache / f"quarto-{PINNED}"
     if not prefix.is_dir():
         try:

@@ -33,6 +33,9 @@ local function describe_panels(div)
     return div:walk({
       Image = function(image)
         image.caption = { pandoc.Str(caption) }
+        if word then -- LibreOffice pads each picture, and a row of them would no longer fit
+          image.attributes.width = string.format("%.2fin", 0.9 * tonumber(image.attributes.width:match("[%d.]+")))
+        end
         return image
       end,
     })
@@ -60,6 +63,18 @@ local function with_shares(grid, shares)
   return grid
 end
 
+-- In Word a short table stays on one page if each of its paragraphs keeps with the next.
+local function kept_together(grid)
+  if not word or #grid.bodies[1].body > 20 then
+    return grid
+  end
+  return grid:walk({
+    Plain = function(cell)
+      return styled({ pandoc.Para(cell.content) }, "Kept Cell")
+    end,
+  })
+end
+
 local function cells(div)
   local shares = {}
   if typst or word then
@@ -69,7 +84,7 @@ local function cells(div)
   end
   local content = div.content:walk({
     Table = function(grid)
-      return with_shares(grid, shares)
+      return kept_together(with_shares(grid, shares))
     end,
   })
   -- In a browser a wide table scrolls, by the keyboard too.

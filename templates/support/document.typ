@@ -80,7 +80,9 @@ $endif$
   let depth = if sections > 5 { 1 } else { 2 }
   show outline.entry.where(level: 1): set text(weight: if depth == 2 { "bold" } else { "regular" })
   block(above: 2em, breakable: sections > 20, outline(title: [Contents], depth: depth, indent: 1.2em))
-  context if here().page() == 1 { pagebreak(weak: true) }
+  // The next section starts on this page only if 6 cm are left.
+  block(height: 60mm, breakable: false, spacing: 0pt)
+  v(-60mm)
 }
 
 #block(width: 100%, fill: accent, inset: (x: 10pt, y: 11pt), {

@@ -19,6 +19,10 @@
     <w:pPr><w:spacing w:before="30" w:after="30"/></w:pPr>
     <w:rPr><w:sz w:val="19"/></w:rPr>
   </w:style>
+  <w:style w:type="paragraph" w:styleId="KeptCell">
+    <w:name w:val="Kept Cell"/><w:basedOn w:val="Compact"/>
+    <w:pPr><w:keepNext/></w:pPr>
+  </w:style>
   <w:style w:type="paragraph" w:styleId="Title">
     <w:name w:val="Title"/><w:basedOn w:val="Normal"/>
     <w:pPr><w:keepNext/><w:spacing w:before="0" w:after="80"/></w:pPr>

@@ -9,8 +9,8 @@ def program():
     """Finds an outside program. Its absence skips a test, except in continuous integration, where it fails."""
 
     def find(*names):
-        if found := next(filter(None, map(shutil.which, names)), None):
-            return found
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on the PATH")
+        if not (found := next(filter(None, map(shutil.which, names)), None)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on the PATH")
+        return found
 
     return find

@@ -15,10 +15,14 @@ from tests.report import made
 from tests.report.reading import Page, pdf_text, squeezed, word_text
 
 CHOSEN = [
-    "*a* **b** _c_ ~~d~~ x^2^ H~2~O", "`code` ``` {python}", "<b>x</b><script>y</script>", "<!-- x", "&amp; &#65; &lt",
-    "{{< env PATH >}}", "{{< include _quarto.yml >}}", "{{{< meta title >}}}", "{{ 7 * 7 }} {% x %}", "$x$ $$y$$ \\(z\\)",
-    "[a](b) ![c](d) [^1] ^[e]", "@sec-data-1 [@key]", "#panic() #[x] <label>", '"); panic(); ("', "- item", "+ item",
-    "1. item", "a) item", "(i) item", "= Heading", "# Heading", "/ term: x", "// note /* more", "a | b", "::: {.x}", "---",
+    "*a* **b** _c_ ~~d~~ x^2^ H~2~O", "`code` ``` {python}", "<b>x</b><script>y</script>", "<!-- x",
+    "&amp; &#65; &lt",
+    "{{< env PATH >}}", "{{< include _quarto.yml >}}", "{{{< meta title >}}}", "{{ 7 * 7 }} {% x %}",
+    "$x$ $$y$$ \\(z\\)",
+    "[a](b) ![c](d) [^1] ^[e]", "@sec-data-1 [@key]", "#panic() #[x] <label>", '"); panic(); ("',
+    "- item", "+ item",
+    "1. item", "a) item", "(i) item", "= Heading", "# Heading", "/ term: x", "// note /* more", "a | b",
+    "::: {.x}", "---",
     "a -- b --- c ...", "it's \"so\"", "back\\slash\\", "]{.lit} [", "x{#id}", "https://example.org a@example.org",
     "(bracket)", ".stop", "1", ": x", "a~b", "%title% $title$", "α ≤ β é Ж",
 ]  # fmt: skip
