@@ -127,7 +127,7 @@ def panel(
     centre = min(left / width + across / 2, 1 - len(label(xlabel, width - 0.1)) * LETTER / width / 2)
     figure.text(centre, (bottom - 0.32) / height, label(xlabel, width - 0.1), ha="center")
     middle = bottom / height + up / 2
-    figure.text(0.02 / width, middle, label(ylabel, height - bottom), rotation=90, va="center", ha="left")
+    figure.text(0.02 / width, middle, label(ylabel, height - bottom + 0.1), rotation=90, va="center", ha="left")
     for axis, room in ((axes.xaxis, width - left), (axes.yaxis, height)):
         axis.set_major_locator(MaxNLocator(min(round(2.3 * room), 6), steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(tick))

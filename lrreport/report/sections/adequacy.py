@@ -58,8 +58,8 @@ def _panels(assessed: Mapping[str, Adequacy], styles: Mapping[str, Series]) -> I
     """Each panel, with what its caption should say."""
     for model, each in assessed.items():
         if each.residuals:
-            words = "If a model is right, its quantile residuals are standard normal at every fitted value."
-            yield words, _residuals(model, each.residuals, styles[model])
+            words = f"If a model is right, its {each.residual.lower()}s are near standard normal at every fitted value."
+            yield words, _residuals(model, each.residual, each.residuals, styles[model])
     if quantiles := {model: each.quantiles for model, each in assessed.items() if each.quantiles}:
         yield "Sorted, they should lie mostly within the shaded band.", _quantiles(quantiles, styles)
     if calibrations := {model: each.calibration for model, each in assessed.items() if each.calibration}:
@@ -75,8 +75,8 @@ def _panels(assessed: Mapping[str, Adequacy], styles: Mapping[str, Series]) -> I
             yield words, _survival(model, each)
 
 
-def _residuals(model: str, curve: Curve, style: Series) -> Axes:
-    axes = panel(_titled("Residuals", model), "Fitted value", "Quantile residual", left=0.42, keys=1)
+def _residuals(model: str, kind: str, curve: Curve, style: Series) -> Axes:
+    axes = panel(_titled("Residuals", model), "Fitted value", kind, left=0.42, keys=1)
     axes.axhline(0, **GUIDE)
     crowded = len(curve.x) > 400
     axes.plot(values(curve.x), values(curve.y), ".", color=style.colour, markersize=2 if crowded else 3.5, mew=0)
@@ -88,7 +88,7 @@ def _titled(title: str, model: str) -> str:
 
 
 def _quantiles(curves: Mapping[str, Curve], styles: Mapping[str, Series]) -> Axes:
-    axes = panel("Normal quantile plot", "Normal quantile", "Quantile residual", left=0.42, keys=1)
+    axes = panel("Normal quantile plot", "Normal quantile", "Residual", left=0.42, keys=1)
     figures.band(axes, list(curves.values())[-1])
     axes.axline((0, 0), slope=1, **GUIDE)
     for model, curve in reversed(list(curves.items())):

@@ -64,7 +64,7 @@ def estimation(comparison: Comparison) -> Markup:
 def checking(comparison: Comparison) -> Markup:
     assessed = [fit.adequacy for fit in comparison.fits.values() if fit.adequacy]
     tools = {
-        "quantile residuals": any(each.residuals or each.quantiles for each in assessed),
+        **{f"{each.residual.lower()}s": True for each in assessed if each.residuals or each.quantiles},
         "calibration curves": any(each.calibration for each in assessed),
         "responses simulated from each fit": any(each.simulated for each in assessed),
         "Kaplan–Meier curves": any(each.kaplan_meier for each in assessed),

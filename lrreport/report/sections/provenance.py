@@ -53,15 +53,16 @@ def hypotheses(doc: Document, results: Results, confirmatory: bool) -> Markup:
 
 def multiplicity(results: Results) -> str:
     comparisons = results.comparisons.values()
-    estimates = (each for one in comparisons for contrast in one.contrasts.values() for each in contrast.rows.values())
-    family = sum(each.p_adjusted is not None for each in (*comparisons, *estimates))  # type: ignore[attr-defined]
+    family = sum(each.provenance in _CONFIRMATORY and each.features is None for each in comparisons)
+    family += sum(len(each.rows) for one in comparisons for each in one.contrasts.values() if each.prespecified)
+    refused = any(each.provenance in _CONFIRMATORY and each.verdict == "refused" for each in comparisons)
     level = f"Tests were read at α\u00a0=\u00a0{exact(results.settings.alpha)}."
     if results.settings.multiplicity not in shared.MULTIPLICITY or not family:
         return f"{level} No p-value was adjusted for the number of comparisons."
     if family == 1:
-        return f"{level} One prespecified hypothesis was tested; no other p-value or interval allows for multiplicity."
+        return f"{level} One hypothesis was prespecified, so no p-value was adjusted for multiplicity."
     return (
         f"{level} The p-values of the {counted(family, 'prespecified hypothesis', 'prespecified hypotheses')} were "
         f"adjusted by {shared.MULTIPLICITY[results.settings.multiplicity]}. Other p-values and all intervals are "
-        "unadjusted."
+        "unadjusted." + " A refused comparison stays in that family, with a p-value of one." * refused
     )
