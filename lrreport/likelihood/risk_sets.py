@@ -1,0 +1,116 @@
+"""Sums over the risk sets of a Cox model, for a batch of responses at once.
+
+A partial likelihood sees only the order of the times. So the events are given slots 1, 2, ..., by stratum and then by
+time, and a response is three whole numbers for each row: it is at risk in the slots `entered` < s ≤ `left`, and has its
+event in the slot `own`, or 0. Tied events own neighbouring slots and all leave at the last of them.
+"""
+
+import numpy as np
+
+from lrreport.arrays import Array
+
+ENTERED, LEFT, OWN = range(3)
+
+
+def time_keys(strata: Array, *times: Array) -> list[Array]:
+    """Whole numbers that order each array of `times`, on one scale, by stratum and then by time."""
+    distinct, ranks = np.unique(np.concatenate(times), return_inverse=True)
+    return [strata * len(distinct) + part for part in np.split(ranks, len(times))]
+
+
+def slots(strata: Array, entry: Array, exit: Array, event: Array) -> Array:
+    """(rows, 3): the response of rows that are at risk in (entry, exit]."""
+    entry, exit = time_keys(strata, entry, exit)
+    owners = np.flatnonzero(event)[np.argsort(exit[event], kind="stable")]
+    own = np.zeros(len(exit), dtype=np.intp)
+    own[owners] = np.arange(1, len(owners) + 1)
+    return np.stack([*np.searchsorted(exit[owners], [entry, exit], side="right"), own], axis=-1)
+
+
+def linked_groups(y: Array) -> Array:
+    """Number the groups of rows that are linked by sharing risk sets. A row that is never at risk is alone.
+
+    These are the strata, split wherever nobody is at risk on both sides of a time. The partial likelihood is unchanged
+    by adding a constant to the predictor in any of them, and by no other change.
+    """
+    entered, left, events = y[:, ENTERED], y[:, LEFT], y[:, OWN].max()
+    ever = left > entered
+    starts, stops = (np.bincount(ends[ever], minlength=events + 1) for ends in (entered + 1, left))
+    spanning = np.cumsum(starts - stops)  # the rows at risk in a slot and in the next
+    groups = np.r_[0, np.cumsum(spanning == 0)][left]
+    return np.unique(np.where(ever, groups, events + 1 + np.arange(len(y))), return_inverse=True)[1]
+
+
+class RiskSets:
+    """The risk sets of `y`, (members, rows, 3). Values by slot are (members, slots), and slot 0 is unused.
+
+    By Efron's rule, each of d tied events is in the j-th of their risk sets with the share 1 − (j − 1)/d, and each of
+    their slots has their mean weight. A row of zero weight is absent, from d too.
+    """
+
+    def __init__(self, y: Array, weights: Array | None, count: int, efron: bool) -> None:
+        self.y = y = np.broadcast_to(y, (count, *y.shape[1:]))
+        self.shape = (count, int(y[..., OWN].max()) + 1)
+        self._size = size = count * self.shape[1]
+        base = np.arange(0, size, self.shape[1])[:, None]
+        self._left, own = (y[..., LEFT] + base).ravel(), (y[..., OWN] + base).ravel()
+        self._entered = None
+        if y[..., ENTERED].any():
+            ever = y[..., LEFT] > y[..., ENTERED]
+            self._entered, self._left = ((y[..., end] * ever + base).ravel() for end in (ENTERED, LEFT))
+        died = y[..., OWN] > 0
+        self.events = died * (1.0 if weights is None else weights)
+        self.weight = np.bincount(own, self.events.ravel(), size).reshape(self.shape)
+        self._tie: Array | None = None
+        if efron and (died.ravel() & (own != self._left)).any():
+            self._tie = np.zeros(size, dtype=np.intp)
+            self._tie[own] = self._left
+            present = self.weight.ravel() > 0
+            self._share = present / np.maximum(np.bincount(self._tie, present, size), 1)[self._tie]
+            self._left = self._left + size * died.ravel()
+            self.weight = self._spread(np.bincount(self._tie, self.weight.ravel(), size)).reshape(self.shape)
+
+    @property
+    def subtracts(self) -> bool:
+        """Whether a sum is the difference of two, so that a small one may be lost in rounding error."""
+        return self._entered is not None
+
+    def _spread(self, by_tie: Array) -> Array:
+        return by_tie[self._tie] * self._share
+
+    def sums(self, values: Array) -> Array:
+        """For each slot, the sum of the `values`, (members, rows), of the rows at risk."""
+        values, size = values.ravel(), self._size
+        leaving = np.bincount(self._left, values, size if self._tie is None else 2 * size)
+        if self._tie is not None:
+            leaving = leaving[:size] + self._spread(leaving[size:])
+        if self._entered is not None:
+            leaving -= np.bincount(self._entered, values, size)
+        return np.cumsum(leaving.reshape(self.shape)[:, ::-1], axis=1)[:, ::-1]
+
+    def accrued(self, values: Array) -> Array:
+        """For each row, the sum of the `values` of the slots in which it is at risk: the transpose of `sums`."""
+        running = np.cumsum(values, axis=1).ravel()
+        if self._tie is not None:
+            running = np.concatenate([running, np.bincount(self._tie, running * self._share, self._size)])
+        total = running[self._left] if self._entered is None else running[self._left] - running[self._entered]
+        return total.reshape(self.shape[0], -1)
+
+    def at_event(self, values: Array) -> Array:
+        """For each row that has an event, the value of its slot, or the mean over the slots that it is tied with."""
+        if self._tie is None:
+            return np.take_along_axis(values, self.y[..., OWN], axis=1)
+        means = np.bincount(self._tie, values.ravel() * self._share, self._size)
+        return means[self._left % self._size].reshape(self.shape[0], -1)
+
+    def presence(self, members: Array, places: Array) -> Array:
+        """(k, rows): each row's share in the risk sets of the k slots at `places` of `members`."""
+        y, place = self.y[members], places[:, None]
+        present = 1.0 * ((y[..., ENTERED] < place) & (place <= y[..., LEFT]))
+        if self._tie is not None:
+            flat = members * self.shape[1] + places
+            gone = np.cumsum(self._share)
+            remaining = gone[self._tie[flat]] - gone[flat] + self._share[flat]
+            tied = (y[..., OWN] > 0) & (y[..., LEFT] == self._tie[flat, None] % self.shape[1])
+            present = np.where(tied, remaining[:, None], present)
+        return present
