@@ -1,0 +1,199 @@
+"""A finite mixture of regressions, and the search for its highest maximum."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lrreport.arrays import Array, pieces
+from lrreport.likelihood.attempts import best_of, joined
+from lrreport.likelihood.categories import numbered
+from lrreport.likelihood.families.continuous import Gaussian
+from lrreport.likelihood.families.mixture import Mixed
+from lrreport.likelihood.family import Family
+from lrreport.likelihood.model import Sample
+from lrreport.likelihood.newton import EXACT, ROUGH, Fits, Local, Objective
+from lrreport.likelihood.partitions import Components, NormalSteps, scatterings, splits, unlike_leaders
+from lrreport.likelihood.predictor import Predictor
+from lrreport.likelihood.regression import Regression
+
+DISPERSION_RATIO = 100.0
+"""No continuous component's dispersion is more than this many times another's. Without a bound there is no maximum."""
+
+_SOFT, _STIFF = 30.0, 1e7  # of the wall at that bound: while starts compete, and for the answer
+_FINALISTS = 4
+
+
+class MixtureRegression(Regression):
+    """Fits have their components in rising order of the average of the mean's predictor."""
+
+    family: Mixed
+    lacks = frozenset({"profiles"})
+
+    def __init__(self, component: Family, predictors: Sequence[Predictor], count: int, shared: bool) -> None:
+        self.single, self.count, self.shared = Regression(component, predictors), count, shared
+        mean, *rest = predictors
+        self.spreads = 0 if not (rest and rest[0].size) else 1 if shared else count  # those that are estimated
+        means = [replace(mean, name=numbered(mean.name, k)) for k in range(count)]
+        dispersions = [replace(part, name=numbered(part.name, k)) for part in rest for k in range(self.spreads or 1)]
+        odds = [Predictor.intercept(numbered("share", k), self.single.rows) for k in range(1, count)]
+        super().__init__(Mixed(component.link, component, count, len(dispersions)), [*means, *dispersions, *odds])
+        self._component, self._dispersions = component, slice(count * mean.size, count * mean.size + self.spreads)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.spreads > 1 and not self.family.discrete
+
+    @property
+    def _is_linear_normal(self) -> bool:
+        return isinstance(self._component, Gaussian) and self.family.link.name == "identity"
+
+    @property
+    def cost(self) -> float:
+        return super().cost * (self.count - 1) * (20 if self._is_linear_normal else 100)
+
+    @cached_property
+    def reach(self) -> Array:
+        reach = np.full(self.size, 3.0)
+        reach[: self._dispersions.start] = self.single.reach[0]
+        return reach
+
+    @cached_property
+    def fewer(self) -> "MixtureRegression | Regression":
+        """The same model with one component less."""
+        if self.count == 2:
+            return self.single
+        return MixtureRegression(self._component, self.single.predictors, self.count - 1, self.shared)
+
+    def eta(self, theta: Array, sample: Sample | None = None) -> list[Array]:
+        return super().eta(theta, sample and replace(sample, offsets=sample.offsets[:1] * self.count))
+
+    def components(self, theta: Array) -> Components:
+        """θ by component. It may also be that of a model with the same family and fewer components."""
+        size = self.single.predictors[0].size
+        each = size + 1 + (self.spreads > 1)
+        count = (theta.shape[-1] + 1 - (self.spreads == 1)) // each
+        means, rest = theta[..., : count * size].reshape(*theta.shape[:-1], count, size), theta[..., count * size :]
+        spreads, none = min(self.spreads, count), np.zeros((*theta.shape[:-1], 1))
+        odds = np.concatenate([none, rest[..., spreads:]], axis=-1)
+        log_shares = odds - np.logaddexp.reduce(odds, axis=-1, keepdims=True)
+        return Components(means, np.broadcast_to(rest[..., :spreads] if spreads else none, odds.shape), log_shares)
+
+    def packed(self, components: Components) -> Array:
+        order = np.argsort(components.means @ self.single.predictors[0].basis.mean(axis=1), axis=-1)
+        means = np.take_along_axis(components.means, order[..., None], axis=-2)
+        spreads, shares = (np.take_along_axis(part, order, axis=-1) for part in components[1:])
+        flat = means.reshape(*order.shape[:-1], -1)
+        return np.concatenate([flat, spreads[..., : self.spreads], shares[..., 1:] - shares[..., :1]], axis=-1)
+
+    def halved(self, components: Components) -> Array:
+        """The θ of the same distribution as one component less, the last of which is cut in two."""
+        means, spreads, shares = components
+        return self.packed(
+            Components(np.hstack([means, means[:, -1:]]), np.c_[spreads, spreads[:, -1]], self.divided(shares))
+        )
+
+    def divided(self, log_shares: Array) -> Array:
+        """The last of fewer shares is cut into equal parts, so that every component has one."""
+        last = log_shares.shape[1] - 1
+        source = np.minimum(np.arange(self.count), last)
+        return log_shares[:, source] - np.log(self.count - last) * (source == last)
+
+    def fit(
+        self,
+        sample: Sample,
+        start: Array | None = None,
+        *,
+        tolerance: float = EXACT,
+        within: Array | None = None,
+        penalty: Objective | None = None,
+    ) -> Fits:
+        """The highest maximum that a fixed set of starts leads to. `start` is one more of them."""
+        if within is not None or penalty is not None:
+            return super().fit(sample, start, tolerance=tolerance, within=within, penalty=penalty)
+        count = max(len(sample), 1 if start is None else len(start))
+        starts = None if start is None else np.broadcast_to(start, (count, self.size))
+        with np.errstate(all="ignore"):
+            batches = pieces(count, self.rows * self.single.size, cells=65_536)
+            fits = joined([self._search(sample.take(piece), starts, piece, tolerance) for piece in batches])
+            return replace(fits, theta=self.packed(self.components(fits.theta)))
+
+    def _search(self, sample: Sample, starts: Array | None, piece: slice, tolerance: float) -> Fits:
+        count = piece.stop - piece.start
+        everyone, sample = np.arange(count), replace(sample, y=np.broadcast_to(sample.y, (count, self.rows)))
+        single = self.single.fit(sample, tolerance=1e-6)
+        fewer = single if self.count == 2 else self.fewer.fit(sample, tolerance=min(tolerance, 1e-6))
+        prepare = self._by_normal_steps if self._is_linear_normal else self._by_weighted_fits
+        members, theta = prepare(sample, single.theta, self._partitions(sample, single.theta, fewer.theta))
+        if starts is not None:
+            members, theta = np.r_[members, everyone], np.r_[theta, self.inside(starts[piece])]
+        fits = self.climb(sample, members, theta, ROUGH, penalty=self._wall(_SOFT))
+        if self.is_bounded or tolerance < ROUGH:
+            close = np.flatnonzero(~(fits.loglik < best_of(fits, members).loglik[members] - 0.3))
+            members = members[close]
+            fits = self.climb(sample, members, fits.theta[close], tolerance, penalty=self._wall(_STIFF))
+        unsplit = replace(fewer, theta=self.halved(self.components(fewer.theta)), loglik=fewer.loglik + 1e-9)
+        return best_of(joined([unsplit, fits]), np.r_[everyone, members])
+
+    def _standardised(self, y: Array, eta: Sequence[Array]) -> Array:
+        moments = self._component.moments(eta)
+        assert moments is not None
+        return (y - moments[0]) / np.sqrt(moments[1] + 1e-300)
+
+    def _partitions(self, sample: Sample, single: Array, fewer: Array) -> Iterator[Array]:
+        """(members, components, rows): each start's memberships."""
+        basis, eta = self.single.predictors[0].basis, self.fewer.eta(fewer, sample)
+        parts, chances = [eta], np.ones((1, *sample.y.shape))
+        if isinstance(family := self.fewer.family, Mixed):
+            parts, chances = family.parts(eta), family.memberships(sample.y, eta)
+        for k, part in enumerate(parts):
+            for new in splits(self._standardised(sample.y, part), sample.weigh(chances[k]), basis, self.spreads > 1):
+                partition = np.stack([*chances, chances[k] * new], axis=1)
+                partition[:, k] -= partition[:, -1]
+                yield partition
+        residuals = self._standardised(sample.y, self.single.eta(single, sample))
+        yield from scatterings(residuals / residuals.std(axis=1, keepdims=True), basis, self.count)
+
+    def _by_normal_steps(self, sample: Sample, single: Array, partitions: Iterator[Array]) -> tuple[Array, Array]:
+        mean, spread = self.single.predictors
+        log_variance = single[:, mean.size :] if spread.size else np.zeros((len(single), 1))
+        scale = np.exp(log_variance / 2)
+        residuals = (sample.y - self.single.eta(single, sample)[0]) / scale
+        ratio = {0: None, 1: 1.0}.get(self.spreads, DISPERSION_RATIO)
+        steps = NormalSteps(mean.basis, residuals, np.exp(-spread.offset), sample.weigh(np.ones(1)), ratio)
+        components, values = steps.climb(partitions)
+        leaders = unlike_leaders(components, values, _FINALISTS * (self.count - 1))
+        members, ranks = np.nonzero(~(np.take_along_axis(values, leaders, 1) < values.max(axis=1, keepdims=True) - 2))
+        means, spreads, shares = (part[members, leaders[members, ranks]] for part in components)
+        means = single[members, None, : mean.size] + means * scale[members, None]
+        return members, self.packed(Components(means, spreads + log_variance[members], shares))
+
+    def _by_weighted_fits(self, sample: Sample, single: Array, partitions: Iterator[Array]) -> tuple[Array, Array]:
+        """One M step from each partition. Every row keeps a small part in every component, so that each can be fitted."""
+        members, size = np.repeat(np.arange(len(single)), self.count), self.single.predictors[0].size
+        repeated, starts = sample.take(members), []
+        for partition in partitions:
+            weights = repeated.weigh(partition.reshape(-1, self.rows) + 0.02 / self.rows)
+            fits = self.single.fit(replace(repeated, weights=weights), single[members], tolerance=0.01)
+            theta, counts = fits.theta.reshape(len(single), self.count, -1), weights.sum(axis=1).reshape(-1, self.count)
+            spreads = theta[..., size] if self.spreads else np.zeros_like(counts)
+            spreads = np.maximum(spreads, spreads.max(axis=1, keepdims=True) - np.log(DISPERSION_RATIO))
+            if self.spreads == 1:
+                spreads = np.ones_like(counts) * np.log(np.average(np.exp(spreads), 1, counts, keepdims=True))
+            starts.append(self.packed(Components(theta[..., :size], spreads, np.log(counts))))
+        return np.tile(np.arange(len(single)), len(starts)), self.inside(np.concatenate(starts))
+
+    def _wall(self, stiffness: float) -> Objective | None:
+        """A penalty of `stiffness` times the square by which any two log dispersions are too far apart."""
+        first, second = np.nonzero(~np.eye(self.spreads, dtype=bool))
+        unit = np.eye(self.size)[self._dispersions]
+        differences = unit[first] - unit[second]
+
+        def penalty(theta: Array, members: Array) -> Local:
+            excess = theta @ differences.T - np.log(DISPERSION_RATIO)
+            pressure = 2 * stiffness * (excess > -1e-9)
+            curvature = (differences.T * pressure[:, None]) @ differences
+            return Local(-np.vecdot(pressure, excess**2) / 2, -(pressure * excess) @ differences, curvature)
+
+        return penalty if self.is_bounded else None
