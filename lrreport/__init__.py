@@ -1,3 +1,25 @@
 """Plan, fit, compare and report likelihood models."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lrreport.api import check, compare, run
+    from lrreport.errors import InputError, LrreportError
+    from lrreport.results import Comparison, Results
+
 __version__ = "0.1.0"
+__all__ = ["Comparison", "InputError", "LrreportError", "Results", "check", "compare", "run"]
+
+_HOMES = {"InputError": "errors", "LrreportError": "errors", "Comparison": "results", "Results": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without the numerical libraries."""
+    if name not in __all__:
+        raise AttributeError(f"module 'lrreport' has no attribute {name!r}")
+    return getattr(import_module(f"lrreport.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

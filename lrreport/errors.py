@@ -43,12 +43,12 @@ class Problems:
         self.found.append(Problem(place, cause, remedy))
 
     @contextmanager
-    def at(self, place: str = "") -> Iterator[None]:
-        """Keep an InputError of the block and go on. Problems that name no place are put at `place`."""
+    def at(self, place: str = "", *, always: bool = False) -> Iterator[None]:
+        """Keep an InputError of the block and go on. Problems that name no place, or `always`, are put at `place`."""
         try:
             yield
         except InputError as error:
-            self.found += [problem if problem.place else replace(problem, place=place) for problem in error.problems]
+            self.found += [p if p.place and not always else replace(p, place=place) for p in error.problems]
 
     def raise_any(self) -> None:
         if self.found:

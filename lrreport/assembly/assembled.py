@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lrreport.errors import wrong
 from lrreport.likelihood.families.binomial import Binomial
 from lrreport.likelihood.families.continuous import Gamma, Gaussian, InverseGaussian
 from lrreport.likelihood.families.counts import NegativeBinomial, Poisson
-from lrreport.likelihood.family import Dispersed, Eta, Family, Quantity
+from lrreport.likelihood.family import Dispersed, Eta, Family, Quantity, linear_predictor
 from lrreport.likelihood.links import link_named
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.predictor import Predictor
@@ -47,6 +47,7 @@ class Extension:
     restrictions: tuple[Restriction, ...] = ()
     boundaries: int = 0  # parameters that the smaller model holds at the edge of their range
     unidentified: bool = False  # some parameter has no meaning under the smaller model
+    whole: bool = False  # this is the whole relation, so links and column spaces are not to be compared
     # Given batches of the smaller model's θ and the larger's, fills in a start where the latter is NaN.
     complete: Callable[[Array, Array], Array] | None = field(default=None, compare=False)
 
@@ -55,6 +56,7 @@ class Extension:
             self.restrictions + other.restrictions,
             self.boundaries + other.boundaries,
             self.unidentified or other.unidentified,
+            self.whole or other.whole,
             self.complete or other.complete,
         )
 
@@ -67,6 +69,15 @@ class Predicted:
     quantity: Quantity
     is_probability: bool = False
     label: str = ""  # tells it from the others of its contrast, such as the categories of a response
+    linear: Quantity = linear_predictor  # what `scale: link` compares
+    scale: Literal["ratio"] | None = None  # the only scale on which it can be compared, whatever the contrast's default
+    # Where more than θ is estimated (a baseline hazard): takes the model on the averaged rows, θ and the shares, and
+    # gives the average's slopes in independent standard errors beyond θ, and each fitted row's influence through them.
+    further: Callable[["Assembled", Array, Array], tuple[Array, Array]] | None = None
+
+    def average(self, other: "Assembled", theta: Array, shares: Array, averaged: bool = False) -> tuple[Array, Array]:
+        """Σ shares · quantity over the rows of `other`, for a batch of θ, and its gradient."""
+        return other.model.average(theta, shares, self.quantity, averaged)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +179,21 @@ class Assembled:
         return self.model.size
 
     @property
+    def observations(self) -> int:
+        """The sample size of information criteria."""
+        return len(self.rows)
+
+    @property
+    def events(self) -> int | None:
+        """How many times to event were seen, where the response is such a time."""
+        return None
+
+    @property
+    def accounts_for_units(self) -> bool:
+        """Whether the likelihood itself is right for the repeated rows of a unit, with no term for the unit."""
+        return False
+
+    @property
     def is_plain(self) -> bool:
         """Whether this is a generalised linear model with at most a constant dispersion."""
         return type(self) is Assembled and "dispersion" not in self.spec.formulas
@@ -183,6 +209,10 @@ class Assembled:
         if type(smaller) is not Assembled:
             return None
         return self.family_extension_of(smaller)
+
+    def special_case_of(self, larger: "Assembled") -> Extension | None:
+        """As `larger.extension_of(self)`, for a larger model that cannot know this kind."""
+        return None
 
     def family_extension_of(self, smaller: "Assembled") -> Extension | None:
         if smaller.spec.family == self.spec.family:
@@ -232,6 +262,14 @@ class Assembled:
         """Further fields of its adequacy record. Any `checks`, as (name, result, p), join the common ones."""
         return {}
 
+    def describe_groups(self, theta: Array, by: str | None) -> dict[str, Any]:
+        """Further fields of its adequacy record, drawn for each value of the column that the comparison is about."""
+        return {}
+
+    def held_at(self, predictor: str, value: float) -> Restriction:
+        """The restriction that a log-linear predictor with no formula has this value, on its natural scale."""
+        return Restriction(words=f"The {predictor} is {value:.6g}.", symbols=f"{predictor} = {value:.6g}")
+
     def findings(self, theta: Array) -> list[Finding]:
         """What is peculiar about this fit."""
         if not isinstance(self.family, NegativeBinomial) or "dispersion" in self.spec.formulas:
@@ -242,6 +280,10 @@ class Assembled:
         message = f"In {self.name!r} the dispersion is estimated at zero, so the fit is the Poisson one."
         return [Finding(code="boundary", severity="note", message=message)]
 
+    def withheld(self, theta: Array) -> tuple[Array, str] | None:
+        """Orthonormal directions of θ, (p, k), along which this fit supports no interval or test, and why."""
+        return None
+
     def small_sample_df(self, theta: Array, directions: Array) -> float | None:
         """Denominator degrees of freedom for a Wald F test of `directions @ θ`, where the model has a rule for them."""
         return None
@@ -251,5 +293,3 @@ class Assembled:
         from lrreport.assembly.peer import statsmodels_glm
 
         return statsmodels_glm(self) if self.is_plain else None
-
-

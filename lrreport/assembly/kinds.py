@@ -6,16 +6,19 @@ from lrreport.assembly.assembled import Assembled
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.errors import listing, placed, wrong
 from lrreport.plan import schema
+from lrreport.plan.syntax import Call
 
 
 def _kinds(spec: schema.Model) -> dict[str, str]:
     """The module and class of each thing that the model has beyond a generalised linear model, by its name."""
     formula, family = spec.formula, spec.family
+    censored = isinstance(formula.response, Call) and formula.response.function in ("Surv", "Interval")
     needs = [
         (formula.random, "random effects", "mixed.Mixed"),
         (spec.correlation, "residual correlation", "correlated.Correlated"),
         (spec.estimation == "reml" and not (formula.random or spec.correlation), "REML", "correlated.Correlated"),
         (family in ("exponential", "weibull", "lognormal", "loglogistic"), f"the {family} family", "survival.Survival"),
+        (family == "gaussian" and censored, "censoring", "survival.Survival"),
         (family == "cox", "the cox family", "cox.Cox"),
         (family == "beta", "the beta family", "beta.Beta"),
         (family == "ordinal", "the ordinal family", "categories.Ordinal"),

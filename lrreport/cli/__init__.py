@@ -1,1 +1,43 @@
-"""The command line."""
+"""The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
+
+import os
+import sys
+
+from lrreport.cli import analyse, begin
+from lrreport.cli.app import app
+from lrreport.errors import InputError, LrreportError, counted
+
+__all__ = ["analyse", "app", "begin", "main"]
+
+
+def main() -> None:
+    # The engine holds BLAS to one thread in any case, and starting the others takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run_command(sys.argv[1:]))
+
+
+def run_command(arguments: list[str]) -> int:
+    """The exit status: 0 done, 2 wrong input, 3 a comparison was refused, 4 a mismatch, 1 anything else."""
+    from lrreport.cli.terminal import complain
+
+    try:
+        app(arguments, prog_name="lrreport")
+    except SystemExit as stop:
+        if stop.code == 130:
+            complain("Interrupted. Earlier output is as it was.")
+            return 1
+        return stop.code if isinstance(stop.code, int) else 1
+    except InputError as error:
+        complain(f"{counted(len(error.problems), 'problem')} with the input:", *(f"- {p}" for p in error.problems))
+        return 2
+    except LrreportError as error:
+        complain(*str(error).splitlines())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        complain(
+            f"{place}{error.strerror or error}. Check the free space and the permissions there.",
+            "Earlier output is as it was.",
+        )
+    except MemoryError:
+        complain("There is not enough memory. Use fewer rows, columns or `--jobs`.")
+    return 1

@@ -71,20 +71,24 @@ class Evaluator:
 
 
 class Coding:
-    """Treatment coding: the first level that occurs is the reference, wherever the model holds the term's margin."""
+    """Treatment coding: the first level that occurs is the reference, wherever the model holds the term's margin.
 
-    def __init__(self, formula: Formula, frame: pd.DataFrame) -> None:
+    An `absorbed` intercept is held by the model elsewhere, whatever the formula says, and gets no column.
+    """
+
+    def __init__(self, formula: Formula, frame: pd.DataFrame, absorbed: bool = False) -> None:
         self.formula = formula
         self.evaluator = Evaluator()
         values = self._values(frame)
         self.levels = {node: _present(value) for node, value in values.items() if isinstance(value, pd.Categorical)}
-        terms = [*([()] if formula.intercept else []), *formula.terms]
+        terms = [*([()] if formula.intercept or absorbed else []), *formula.terms]
         parts = [[self._parts(node, term, terms[:k], values[node]) for node in term] for k, term in enumerate(terms)]
         _check_size(terms, [prod(map(len, of_term)) for of_term in parts], len(frame))
         self.columns = tuple(
             Column(term, chosen[::-1])
             for term, of_term in zip(terms, parts, strict=True)
             for chosen in product(*of_term[::-1])
+            if term or not absorbed
         )
 
     def _values(self, frame: pd.DataFrame) -> dict[Node, pd.Categorical | Array]:
@@ -106,7 +110,9 @@ class Coding:
 
     def unseen(self, frame: pd.DataFrame) -> dict[Node, Array]:
         """For each factor that has levels which were not learnt, the rows that have them."""
-        found = {node: self._codes(node, pd.Categorical(self.evaluator.series(node, frame))) < 0 for node in self.levels}
+        found = {
+            node: self._codes(node, pd.Categorical(self.evaluator.series(node, frame))) < 0 for node in self.levels
+        }
         return {node: rows for node, rows in found.items() if rows.any()}
 
     def matrix(self, frame: pd.DataFrame) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, pieces, sum_by
 from lrreport.design.coding import Coding, Column
 from lrreport.design.linear import solutions
 from lrreport.errors import listing, wrong
@@ -32,6 +32,7 @@ class Design:
     aliased: Array  # over `free`: those that add nothing to the ones before them
     unknowable: Array  # (coefficients, aliased): changes of the coefficients that change no fitted value
     sizes: Array  # the root mean square of each column
+    absorbed: Array | None = None  # groups of rows whose intercepts the model does without; `basis` is centred in each
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -49,7 +50,7 @@ class Design:
         """The same coding, knots and parameters on other rows."""
         matrix, stated = self.coding.matrix(frame), self.coding.offset(frame)
         offset = stated + self.shift @ matrix if self.shift.any() else stated
-        return replace(self, basis=self.transform.T @ matrix, offset=offset, stated_offset=stated)
+        return replace(self, basis=self.transform.T @ matrix, offset=offset, stated_offset=stated, absorbed=None)
 
     def estimable(self, weights: Array) -> Array:
         """Whether the data determine each linear function in `weights`, which is (coefficients, functions)."""
@@ -60,7 +61,7 @@ class Design:
     def express(self, columns: Array, sizes: Array | float = 1.0) -> Array | None:
         """(rank, k): the coordinates of `columns`, (k, rows), if all lie in this space. `sizes` is their scale."""
         rows = self.basis.shape[1]
-        columns = np.broadcast_to(columns, (len(columns), rows))
+        columns = _centred(np.broadcast_to(columns, (len(columns), rows)), self.absorbed)
         coordinates = self.basis @ columns.T / rows
         left = np.zeros(len(columns))
         for piece in pieces(rows, min(len(columns), 32)):
@@ -76,8 +77,10 @@ class Design:
         return None if found is None else found[:, 0]
 
 
-def build_design(formula: Formula, frame: pd.DataFrame, restrictions: Sequence[Node] = ()) -> Design:
-    coding = Coding(formula, frame)
+def build_design(
+    formula: Formula, frame: pd.DataFrame, restrictions: Sequence[Node] = (), absorbed: Array | None = None
+) -> Design:
+    coding = Coding(formula, frame, absorbed is not None)
     matrix, stated = coding.matrix(frame), coding.offset(frame)
     names = [str(column) for column in coding.columns]
     sizes = np.sqrt(np.einsum("ij,ij->i", matrix, matrix) / len(frame))
@@ -88,8 +91,10 @@ def build_design(formula: Formula, frame: pd.DataFrame, restrictions: Sequence[N
     offset = stated + allowed.shift @ matrix if allowed.shift.any() else stated
     if restrictions:
         matrix = allowed.span.T @ matrix
+    matrix = _centred(matrix, absorbed)
 
-    coordinates, aliased = _independent(_triangular(matrix) / np.sqrt(len(frame)), formula.intercept)
+    intercept = formula.intercept and absorbed is None
+    coordinates, aliased = _independent(_triangular(matrix) / np.sqrt(len(frame)), intercept)
     to_free = np.zeros(coordinates.shape[::-1])
     to_free[~aliased] = np.linalg.inv(coordinates[:, ~aliased])
     for piece in pieces(len(frame), min(len(matrix), 32)):  # in place, since the matrix may fill much of the memory
@@ -106,7 +111,17 @@ def build_design(formula: Formula, frame: pd.DataFrame, restrictions: Sequence[N
         aliased=aliased,
         unknowable=allowed.span @ (np.eye(len(aliased)) - to_free @ coordinates)[:, aliased],
         sizes=np.where(sizes > 0, sizes, 1),
+        absorbed=absorbed,
     )
+
+
+def _centred(columns: Array, groups: Array | None) -> Array:
+    """Each of `columns`, (k, rows), less its groups' means. Where only rounding error is left, it is zero."""
+    if groups is None or not len(columns):
+        return columns
+    centred = columns - (sum_by(groups, columns.T).T / np.bincount(groups))[:, groups]
+    centred[np.abs(centred).max(axis=1) < 1e-11 * np.abs(columns).max(axis=1)] = 0
+    return centred
 
 
 def _triangular(matrix: Array) -> Array:

@@ -99,8 +99,8 @@ class Linked(Family):
     @abstractmethod
     def natural_terms(self, y: Array, natural: Array, eta: Eta) -> Terms: ...
 
-    @abstractmethod
-    def natural_information(self, natural: Array, eta: Eta) -> Array: ...
+    def natural_information(self, natural: Array, eta: Eta) -> Array | None:
+        return None
 
     def terms(self, y: Array, eta: Eta) -> Terms:
         if self.link.name == self.scale:
@@ -111,11 +111,10 @@ class Linked(Family):
         curvature[0, 0] = curvature[0, 0] - score[0] * bend
         return Terms(value, [score[0] * slope, *score[1:]], curvature)
 
-    def expected(self, y: Array, eta: Eta) -> Curvature:
-        if self.link.name == self.scale:
-            return {(0, 0): self.natural_information(eta[0], eta)}
-        natural, slope, _ = rescale(self.link, eta[0], self.scale)
-        return {(0, 0): self.natural_information(natural, eta) * slope**2}
+    def expected(self, y: Array, eta: Eta) -> Curvature | None:
+        natural, slope = (eta[0], 1.0) if self.link.name == self.scale else rescale(self.link, eta[0], self.scale)[:2]
+        information = self.natural_information(natural, eta)
+        return None if information is None else {(0, 0): information * slope**2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +125,14 @@ class Dispersed(Linked):
 
     def held(self) -> Self:
         return replace(self, known=True)
+
+    def dispersion_information(self, y: Array, eta: Eta) -> Array:
+        """Where its expectation has no closed form, the observed information stands in."""
+        return self.terms(y, eta).curvature[1, 1]
+
+    def expected(self, y: Array, eta: Eta) -> Curvature | None:
+        mean = super().expected(y, eta)
+        return mean if mean is None or self.known else mean | {(1, 1): self.dispersion_information(y, eta)}
 
 
 def linear_predictor(eta: Eta) -> tuple[Array, Sequence[Array]]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal
@@ -127,17 +127,18 @@ class Model(ABC):
         return (shares * values).sum(axis=1), gradient
 
     def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:
-        """The predictors whose maximum lies at infinity."""
+        """The predictors whose maximum lies at infinity. Directions are over the whole of θ."""
         if not (escapes := self.family.escapes(sample.y[0])):
             return {}
         with np.errstate(all="ignore"):
             scores = self.family.terms(sample.y, self.row_eta(theta, sample)).score
-        found = {
-            predictor.name: find_separation(predictor.basis.T, signs, scores[k][0], theta[self.blocks[predictor.name]])
-            for k, signs in escapes.items()
-            if (predictor := self.predictors[k]).size
-        }
-        return {name: separation for name, separation in found.items() if separation}
+        found = {}
+        for index, signs in escapes.items():
+            predictor = self.predictors[index]
+            block = self.blocks[predictor.name]
+            if predictor.size and (one := find_separation(predictor.basis.T, signs, scores[index][0], theta[block])):
+                found[predictor.name] = replace(one, free=np.eye(self.size)[:, block] @ one.free)
+        return found
 
     def pooled(self, groups: Array, first: Array) -> "Model | None":
         """The model of the totals of groups of identical rows, if it has the same likelihood ratios."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.likelihood.family import Curvature, Family
+from lrreport.likelihood.family import Curvature, Family, Terms
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.newton import Local
 from lrreport.likelihood.predictor import CrossProduct, Predictor
@@ -22,7 +22,9 @@ class Regression(Model):
         }
 
     def local(self, theta: Array, sample: Sample) -> Local:
-        terms = self.family.terms(sample.y, self.eta(theta, sample))
+        return self.summed(self.family.terms(sample.y, self.eta(theta, sample)), sample)
+
+    def summed(self, terms: Terms, sample: Sample) -> Local:
         value = sample.total(terms.value)
         gradient = np.empty((len(value), self.size))
         for predictor, score in zip(self.predictors, terms.score, strict=False):

@@ -21,7 +21,8 @@ class AdequacyCheck(Record):
 
 class Adequacy(Record):
     checks: list[AdequacyCheck]
-    residuals: Curve | None = None  # quantile residuals (y) against fitted means (x), as points
+    residual: str = "Quantile residual"  # a model with no distribution has "Scaled deviance residual"
+    residuals: Curve | None = None  # residuals (y) against fitted means (x), as points
     quantiles: Curve | None = None  # sorted residuals (y) against normal quantiles (x), with a pointwise band
     calibration: Curve | None = None  # observed (y) against predicted (x) means in bins; the band is the model's
     # The share of responses at, or in the bin around, each value x: observed, and simulated from the fit.

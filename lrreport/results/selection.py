@@ -3,13 +3,22 @@
 from lrreport.results.base import Finding, Record
 
 
-class TermTable(Record):
+class Analysis(Record):
+    provenance: str = "exploratory"
     findings: list[Finding] = []
 
+    def lines(self) -> list[str]:
+        """A headline, and a few lines beneath it, in plain text."""
+        raise NotImplementedError
 
-class Search(Record):
-    findings: list[Finding] = []
+
+class TermTable(Analysis):
+    pass
 
 
-class Candidates(Record):
-    findings: list[Finding] = []
+class Search(Analysis):
+    pass
+
+
+class Candidates(Analysis):
+    pass

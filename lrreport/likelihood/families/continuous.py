@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.likelihood.family import Curvature, Dispersed, Eta, Terms
+from lrreport.likelihood.family import Dispersed, Eta, Terms
 from lrreport.likelihood.links import rescale
 from lrreport.likelihood.special import stirling
 
@@ -39,9 +39,9 @@ class PowerVariance(Dispersed):
     def natural_information(self, natural: Array, eta: Eta) -> Array:
         return np.exp((2 - self.power) * natural - eta[1]) if self.power else np.exp(-eta[1])
 
-    def expected(self, y: Array, eta: Eta) -> Curvature:
+    def dispersion_information(self, y: Array, eta: Eta) -> Array:
         _, first, second = self.normaliser(eta[1])
-        return super().expected(y, eta) | ({} if self.known else {(1, 1): np.zeros_like(eta[1]) - first - second})
+        return np.zeros_like(eta[1]) - first - second
 
     def constant(self, y: Array, eta: Eta) -> Array:
         rest = -0.5 * (np.log(2 * np.pi) + (self.power * np.log(y) if self.power else np.zeros((1, 1))))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.likelihood.family import Curvature, Dispersed, Eta, Linked, Terms
+from lrreport.likelihood.family import Dispersed, Eta, Linked, Terms
 from lrreport.likelihood.special import log_factorial, stirling
 
 
@@ -74,10 +74,6 @@ class NegativeBinomial(Count, Dispersed):
     def natural_information(self, natural: Array, eta: Eta) -> Array:
         mean = np.exp(natural)
         return mean / (1 + np.exp(eta[1]) * mean)
-
-    def expected(self, y: Array, eta: Eta) -> Curvature:
-        # The expectation for the dispersion is an infinite sum, so its observed information stands in.
-        return super().expected(y, eta) | ({} if self.known else {(1, 1): self.terms(y, eta).curvature[1, 1]})
 
     def constant(self, y: Array, eta: Eta) -> Array:
         return (gamma_ratio(y, np.exp(-eta[1]))[0] if self.known else 0) - log_factorial(y)

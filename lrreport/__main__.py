@@ -1,0 +1,3 @@
+from lrreport.cli import main
+
+main()

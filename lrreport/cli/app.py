@@ -1,0 +1,35 @@
+"""The application to which the commands attach, and the arguments that they share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lrreport import __version__
+
+app = typer.Typer(
+    help="Fit and compare likelihood models from an analysis plan, and report them.",
+    epilog="Start with `lrreport example specimens` or `lrreport init DATA`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan, a YAML file.", show_default=False)]
+Formats = Annotated[str, typer.Option("--format", help="Any of html, pdf and docx, with commas; or none.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use. Default: all.", show_default=False)]
+Quarto = Annotated[Path | None, typer.Option(help="The Quarto program to render with.", show_default=False)]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lrreport {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass

@@ -1,0 +1,63 @@
+"""`init` and `example`: the ways to a first plan."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lrreport.cli.app import app
+from lrreport.cli.terminal import show
+from lrreport.errors import listing, suggestion, wrong
+
+
+@app.command()
+def init(
+    data: Annotated[Path, typer.Argument(help="A data file.", show_default=False)],
+    out: Annotated[Path, typer.Option(help="The plan to write.")] = Path("plan.yaml"),
+    sheet: Annotated[
+        str | None, typer.Option(help="A workbook's sheet. Default: the first.", show_default=False)
+    ] = None,
+) -> None:
+    """Write a starter plan with the columns of a data file."""
+    from lrreport.data.starter import starter_plan
+
+    _create(
+        out.parent, {out.name: starter_plan(data, out.absolute().parent, sheet).encode()}, "Name another with --out."
+    )
+    show(f"Wrote {out}. Edit its models, then: lrreport run {out}")
+
+
+@app.command()
+def example(
+    name: Annotated[str | None, typer.Argument(help="Leave out to list them.", show_default=False)] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Default: its name.", show_default=False)
+    ] = None,
+) -> None:
+    """List the shipped examples, or copy one into a folder."""
+    from importlib.resources import files
+
+    from lrreport.plan.document import read_document
+
+    shipped = {each.name: each for each in files("lrreport.examples").iterdir() if each.joinpath("plan.yaml").is_file()}
+    if name is None:
+        for each in sorted(shipped):
+            show(f"{each:12} {read_document(shipped[each].joinpath('plan.yaml').read_bytes(), each).value['title']}")
+        return
+    if name not in shipped:
+        raise wrong(f"There is no example {name!r}.", suggestion(name, shipped))
+    folder = folder or Path(name)
+    contents = {file.name: file.read_bytes() for file in shipped[name].iterdir() if file.is_file()}
+    _create(folder, contents, "Choose another folder.")
+    show(f"Copied {name} into {folder}. Next: lrreport run {folder / 'plan.yaml'}")
+
+
+def _create(folder: Path, contents: Mapping[str, bytes], remedy: str) -> None:
+    """Write new files, and none if one of them would replace something else."""
+    paths = {folder / name: content for name, content in contents.items()}
+    if taken := [path for path, content in paths.items() if path.exists() and path.read_bytes() != content]:
+        raise wrong(f"This would overwrite {listing(sorted(taken))}.", remedy)
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, content in paths.items():
+        path.write_bytes(content)

@@ -1,0 +1,68 @@
+"""A few lines on each analysis, for the terminal."""
+
+from collections.abc import Iterator
+
+from lrreport.errors import counted
+from lrreport.results import Results
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Comparison
+from lrreport.results.text import CALIBRATIONS, estimate_text, p_text
+
+_MOST_SHOWN = 20
+
+
+def summary(results: Results, *, fitted: bool = True) -> Iterator[str]:
+    """With many comparisons, the refused ones come first and the rest are counted."""
+    if results.mode != "real":
+        yield results.mode.upper()
+    for description in results.data.values():
+        yield from _findings(description.findings, notes=not fitted)
+    ordered = list(results.comparisons.items())
+    if len(ordered) > _MOST_SHOWN:
+        ordered.sort(key=lambda item: item[1].verdict == "valid")
+    for name, comparison in ordered[:_MOST_SHOWN]:
+        yield from _comparison(name, comparison, fitted=fitted)
+    if len(ordered) > _MOST_SHOWN:
+        yield f"... and {counted(len(ordered) - _MOST_SHOWN, 'more comparison')}"
+    for section in (results.tables, results.searches, results.candidates):
+        for name, analysis in section.items():
+            first, *rest = analysis.lines()
+            yield from (f"{name}: {first}", *(f"  {line}" for line in rest))
+            yield from _findings(analysis.findings, notes=not fitted)
+
+
+def _comparison(name: str, comparison: Comparison, *, fitted: bool) -> Iterator[str]:
+    first, second = comparison.models
+    yield f"{name}: {first} against {second}, {comparison.rows or 0:,} rows, {comparison.provenance}"
+    if comparison.verdict == "valid" and not fitted:
+        yield f"  {comparison.relation}" + (f", {comparison.df} df" if comparison.df else "")
+        yield from (f"  tests {restriction.symbols}" for restriction in comparison.restrictions[:_MOST_SHOWN])
+    elif features := comparison.features:
+        yield f"  {features.discoveries:,} discoveries among {counted(features.tested, 'feature')} tested"
+    elif comparison.verdict == "valid":
+        yield f"  {_headline(comparison)}"
+        for contrast in comparison.contrasts.values():
+            yield f"  {contrast.description}"
+            rows = list(contrast.rows.items())[:_MOST_SHOWN]
+            yield from (f"    {'' if key == 'all' else key + ': '}{estimate_text(row)}" for key, row in rows)
+    yield from _findings(comparison.findings, notes=not fitted)
+
+
+def _headline(comparison: Comparison) -> str:
+    parts = []
+    if all(fit.loglik is not None for fit in comparison.fits.values()):
+        parts.append("log-likelihoods " + " and ".join(f"{fit.loglik:.1f}" for fit in comparison.fits.values()))
+    if comparison.g2 is not None:
+        parts.append(f"G² {comparison.g2:.1f}" + (f" on {comparison.df} df" if comparison.df else ""))
+    parts.append(f"{p_text(comparison.p)} ({CALIBRATIONS[comparison.calibration or '']})")
+    if comparison.p_adjusted is not None and comparison.p_adjusted != comparison.p:
+        parts.append(f"adjusted {p_text(comparison.p_adjusted)}")
+    return ", ".join(parts)
+
+
+def _findings(findings: list[Finding], *, notes: bool) -> Iterator[str]:
+    for finding in findings:
+        if finding.severity == "error":
+            yield f"  REFUSED ({finding.code}): {finding.message} {finding.remedy or ''}".rstrip()
+        elif finding.severity == "warning" or notes:
+            yield f"  {finding.severity} ({finding.code}): {finding.message}"

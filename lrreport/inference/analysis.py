@@ -1,0 +1,97 @@
+"""Every analysis of a plan: all are checked, then each is run."""
+
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from lrreport.data.dataset import Dataset
+from lrreport.data.describe import describe
+from lrreport.errors import Problems
+from lrreport.inference.context import Context
+from lrreport.inference.multiplicity import with_adjusted
+from lrreport.inference.prepared import Done, Prepared
+from lrreport.parallel import Workers, one_thread
+from lrreport.plan import schema
+from lrreport.plan.load import LoadedPlan
+from lrreport.results import Results, Settings
+from lrreport.results.comparison import Provenance
+
+_KEPT_CELLS = 30_000_000  # beyond this, a checked analysis is dropped and prepared again when its turn comes
+
+# The module and function that prepare each section's entries. Each is imported only when a plan uses it.
+_PREPARERS = {
+    "comparisons": "comparison.prepare_comparison",
+    "features": "features.analysis.prepare_features",
+    "tables": "selection.tables.prepare_table",
+    "searches": "selection.search.prepare_search",
+    "candidates": "selection.candidates.prepare_candidates",
+}
+
+
+class Analysed(NamedTuple):
+    results: Results
+    files: dict[str, bytes]
+
+
+def declared_provenance(analysis: schema.Analysis) -> Provenance:
+    """What the plan alone says. A lock can say more."""
+    if isinstance(analysis, schema.Search) or getattr(analysis, "selected_by", None):
+        return "selected"
+    return "declared" if analysis.status == "prespecified" else "exploratory"
+
+
+def prepare(loaded: LoadedPlan, datasets: Mapping[str, Dataset], key: str) -> Prepared:
+    """The analysis with this dotted key, such as `comparisons.main`."""
+    section, _, name = key.partition(".")
+    dataset = datasets[getattr(loaded.plan, section)[name].data]
+    kind = "features" if section == "comparisons" and dataset.spec.features else section
+    module, _, function = _PREPARERS[kind].rpartition(".")
+    return getattr(import_module(f"lrreport.inference.{module}"), function)(loaded, dataset, name)
+
+
+def analyse(
+    loaded: LoadedPlan,
+    datasets: Mapping[str, Dataset],
+    workers: Workers | None = None,
+    provenance: Mapping[str, Provenance] | None = None,
+    *,
+    fit: bool = True,
+) -> Analysed:
+    """`provenance` is by dotted key, where a lock knows it. Without `fit`, the results are outlines."""
+    plan, analyses = loaded.plan, loaded.plan.analyses
+    context = Context(plan.settings, workers or Workers())
+    sections: dict[str, dict[str, Any]] = {"comparisons": {}}
+    files: dict[str, bytes] = {}
+    with one_thread():
+        kept = _checked(loaded, datasets)
+        keys: Iterable[str] = analyses
+        if fit and context.workers.progress and len(analyses) > 5:
+            keys = context.workers.progress(keys, len(analyses), "Analyses")
+        for key in keys:
+            section, _, name = key.partition(".")
+            prepared, own = kept.pop(key, None) or prepare(loaded, datasets, key), context.within(section, name)
+            done = prepared.run(own) if fit else Done(prepared.outline(own))
+            origin = (provenance or {}).get(key) or declared_provenance(analyses[key])
+            sections.setdefault(section, {})[name] = done.record.model_copy(update={"provenance": origin})
+            files |= done.files
+    sections["comparisons"] = with_adjusted(sections["comparisons"], plan.settings.multiplicity)
+    results = Results(
+        title=plan.title,
+        authors=list(plan.authors),
+        settings=Settings(**plan.settings.model_dump(include=set(Settings.model_fields))),
+        data={name: describe(dataset) for name, dataset in datasets.items()},
+        **sections,
+    )
+    return Analysed(results, files)
+
+
+def _checked(loaded: LoadedPlan, datasets: Mapping[str, Dataset]) -> dict[str, Prepared]:
+    """Prepare everything, so that every problem is reported at once, and keep what fits in memory."""
+    problems, kept, cells = Problems(), {}, 0
+    for key in loaded.plan.analyses:
+        with problems.at(key):
+            prepared = prepare(loaded, datasets, key)
+            if not kept or cells + prepared.cells < _KEPT_CELLS:
+                kept[key], cells = prepared, cells + prepared.cells
+    problems.raise_any()
+    return kept

@@ -1,0 +1,210 @@
+"""One comparison of the plan, from its analysis set to its record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lrreport.data.dataset import Dataset
+from lrreport.errors import Problems, placed
+from lrreport.inference import effects
+from lrreport.inference.adequacy import assess, lack_of_fit
+from lrreport.inference.applicability import refusal
+from lrreport.inference.balance import balance
+from lrreport.inference.calibration import Tested, calibrate
+from lrreport.inference.context import Context
+from lrreport.inference.contrast_targets import Targets, settings_of
+from lrreport.inference.describe import describe_fit, differences, stated_fit
+from lrreport.inference.influence import Deletions, Without, contrast_without, delete_units, summarise_influence
+from lrreport.inference.intervals import default_variance
+from lrreport.inference.pair import Pair, prepare_pair
+from lrreport.inference.prediction import PreparedPrediction, prepare_prediction
+from lrreport.inference.prepared import Done
+from lrreport.inference.restrictions import restrictions
+from lrreport.inference.sensitivity import instability, run_variant
+from lrreport.plan import schema
+from lrreport.plan.load import LoadedPlan
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Comparison, Contrast
+from lrreport.results.data import Balance
+from lrreport.results.fit import Fit
+from lrreport.results.registration import Estimand
+
+_SEVERITY = {"error": 0, "warning": 1, "note": 2}
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedComparison:
+    spec: schema.Comparison
+    pair: Pair
+    contrasts: Mapping[str, schema.Contrast]
+    variants: Mapping[str, Pair]
+    prediction: PreparedPrediction | None
+
+    @property
+    def cells(self) -> int:
+        return sum(2 * len(pair.larger.rows) * pair.larger.parameters for pair in (self.pair, *self.variants.values()))
+
+    def outline(self, context: Context) -> Comparison:
+        refused = None if self.pair.refused else refusal(self.pair, self.spec.calibration, context.settings)
+        return outline(self.spec, self.pair, [*self.pair.findings, *filter(None, [refused])])
+
+    def run(self, context: Context) -> Done:
+        tested = calibrate(self.pair, self.spec.calibration, context)
+        if tested.refused:
+            return Done(outline(self.spec, self.pair, list(tested.findings)))
+        fields, findings = self._examine(tested, context)
+        if self.prediction:
+            predictions, found = self.prediction.run(tested, context)
+            fields, findings = fields | predictions, findings + found
+        first, second = (fields["fits"][name].loglik for name in self.spec.models)
+        return Done(
+            Comparison(
+                **dict(outline(self.spec, self.pair, [*tested.findings, *findings]))
+                | fields
+                | {
+                    "loglik_difference": None if first is None else second - first,
+                    "g2": tested.g2,
+                    "calibration": tested.calibration,
+                    "calibration_reason": tested.reason,
+                    "p": tested.p,
+                    "tests": tested.tests,
+                }
+            )
+        )
+
+    def _examine(self, tested: Tested, context: Context) -> tuple[dict[str, Any], list[Finding]]:
+        """Everything beside the test: the fits, the contrasts and how far they can be trusted."""
+        settings, alpha = context.settings, context.settings.alpha
+        specs = effects.contrasts_or_defaults(self.contrasts, self.pair, settings)
+        estimators = effects.estimators(tested, alpha)
+        deletions = delete_units(tested, context) if settings.diagnostics else None
+        contrasts, without = {}, {}
+        for name, contrast, targets in effects.effects(tested, specs, estimators, alpha, planned=bool(self.contrasts)):
+            contrasts[name] = contrast
+            without[name] = _without_each_unit(tested, deletions, contrast, targets) if deletions else {}
+        variance = "model" if tested.calibration == "f" else default_variance(tested)
+        fits = {
+            estimator.fit.name: describe_fit(tested, index, estimator, variance, settings)
+            for index, estimator in enumerate(estimators)
+        }
+        variants = {
+            name: run_variant(
+                self.spec.sensitivity[name], pair, tested, self.spec.calibration, specs, context.within(name)
+            )
+            for name, pair in self.variants.items()
+        }
+        fields: dict[str, Any] = {"contrasts": contrasts, "sensitivity": variants}
+        findings = [*effects.not_estimable(contrasts), *instability(variants, contrasts, alpha)]
+        if settings.diagnostics:
+            compared = [variable for spec in specs.values() for variable in spec.compare or ()]
+            fits, misfit = _with_adequacy(tested, fits, next(iter(compared), None), context)
+            fields["balance"], lopsided = _balances(self.pair, specs)
+            findings += misfit + lopsided + _disagreements(fits)
+        if deletions:
+            fields["influence"], influential = summarise_influence(tested, deletions, without, alpha)
+            findings += influential
+        return fields | {"fits": {name: fits[name] for name in self.spec.models}}, findings
+
+
+def prepare_comparison(loaded: LoadedPlan, dataset: Dataset, name: str) -> PreparedComparison:
+    spec, place = loaded.plan.comparisons[name], f"comparisons.{name}"
+    models = {model: loaded.plan.models[model] for model in spec.models}
+    with placed(f"{place}.where" if spec.where else place):
+        pair = prepare_pair(dataset, models, [spec.where])
+    problems, contrasts, variants, prediction = Problems(), {}, {}, None
+    with problems.at(place):
+        contrasts = effects.checked_contrasts(pair, spec, place)
+    with problems.at(place):
+        prediction = None if pair.refused else prepare_prediction(loaded, name, pair)
+    for title, variant in spec.sensitivity.items():
+        with problems.at(f"{place}.sensitivity.{title}", always=True):
+            changed = {model: variant.applied_to(each) for model, each in models.items()}
+            variants[title] = prepare_pair(dataset, changed, [spec.where, variant.where])
+    problems.raise_any()
+    return PreparedComparison(spec, pair, contrasts, variants, prediction)
+
+
+def outline(spec: schema.Comparison, pair: Pair, findings: list[Finding]) -> Comparison:
+    """What is known of a comparison without a fit."""
+    rows, nesting = pair.larger.rows, pair.nesting
+    refused = any(finding.severity == "error" for finding in findings)
+    if spec.selected_by:
+        message = f"These models were chosen by a search of the same data ({spec.selected_by}), which no p-value or interval here allows for."
+        remedy = "Treat the result as exploratory, or repeat the search under `searches` for an honest p-value."
+        findings = [*findings, Finding(code="selection", severity="warning", message=message, remedy=remedy)]
+    return Comparison(
+        question=spec.question,
+        verdict="refused" if refused else "valid",
+        relation=pair.relation,
+        selected_by=spec.selected_by,
+        estimand=spec.estimand and Estimand(**spec.estimand.model_dump(include=set(Estimand.model_fields))),
+        models=list(spec.models),
+        reduced=pair.smaller.name if nesting else None,
+        full=pair.larger.name if nesting else None,
+        data=spec.data,
+        where=spec.where and str(spec.where),
+        unit=rows.unit,
+        rows=len(rows),
+        units=rows.unit_count,
+        account=list(rows.account),
+        checklist=list(pair.checklist),
+        differences=differences(pair),
+        restrictions=restrictions(nesting, list(pair.equations)) if nesting else [],
+        fits={model.name: stated_fit(model) for model in pair.stated},
+        df=nesting.df if nesting and not refused else None,
+        calibration_planned=spec.calibration != "auto",
+        findings=sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITY[finding.severity]),
+    )
+
+
+def _without_each_unit(
+    tested: Tested, deletions: Deletions, contrast: Contrast, targets: Targets
+) -> dict[str, Without]:
+    """The deletions refit the tested likelihood, so under REML each is shown as its move from the ML estimate."""
+    is_ratio, theta = contrast.scale in ("ratio", "odds_ratio"), tested.fits[1].theta
+    found = {}
+    for key, target in targets.rows.items():
+        row = contrast.rows[key]
+        if row.se and row.estimate is not None and target.further(theta) is None:
+            moves = contrast_without(deletions, target) - target(theta[None])[0]
+            found[key] = Without((np.log(row.estimate) if is_ratio else row.estimate), moves, row.se, is_ratio)
+    return found
+
+
+def _with_adequacy(
+    tested: Tested, fits: dict[str, Fit], by: str | None, context: Context
+) -> tuple[dict[str, Fit], list[Finding]]:
+    """A smaller model is expected to fail where the test rejects it, so only the larger one's failures are findings."""
+    ignored = any(map(tested.has, ("dependence", "overdispersion", "slope_varies"))) or tested.calibration == "robust"
+    blocks = tested.pair.blocks if ignored and "scores by unit" not in tested.pair.larger.model.lacks else None
+    checks = {fit.name: assess(fit, blocks, by, context) for fit in tested.fits}
+    findings = lack_of_fit(tested.pair.larger.name, checks[tested.pair.larger.name])
+    if not tested.pair.nesting:
+        findings += lack_of_fit(tested.pair.smaller.name, checks[tested.pair.smaller.name])
+    return {name: fit.model_copy(update={"adequacy": checks[name]}) for name, fit in fits.items()}, findings
+
+
+def _balances(pair: Pair, contrasts: Mapping[str, schema.Contrast]) -> tuple[dict[str, Balance], list[Finding]]:
+    levels: dict[str, dict[float | str, None]] = {}
+    for spec in contrasts.values():
+        if spec.compare:
+            variable, values, _ = settings_of(spec, pair.larger.rows.frame)
+            levels.setdefault(variable, {}).update(dict.fromkeys(reversed(values)))
+    found = {variable: each for variable in levels if (each := balance(pair.larger, variable, list(levels[variable])))}
+    return {name: each[0] for name, each in found.items()}, [finding for each in found.values() for finding in each[1]]
+
+
+def _disagreements(fits: Mapping[str, Fit]) -> list[Finding]:
+    """Only a better maximum found by the other implementation casts doubt on ours."""
+    return [
+        Finding(
+            code="cross_check",
+            severity="warning",
+            message=f"For {name!r}, {check.by} found a log-likelihood higher by {-check.loglik_difference:.3g}.",
+            remedy="The likelihood may have several maxima. Try a simpler model or the default link.",
+        )
+        for name, fit in fits.items()
+        if (check := fit.cross_check) and check.loglik_difference is not None and check.loglik_difference < -0.01
+    ]

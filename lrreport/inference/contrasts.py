@@ -1,0 +1,168 @@
+"""Effect sizes: contrasts of average predictions, and linear combinations of coefficients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrreport.assembly.assembled import Assembled
+from lrreport.errors import InputError, wrong
+from lrreport.inference.contrast_targets import (
+    Between,
+    Combination,
+    Standardised,
+    Targets,
+    contrast_targets,
+    settings_of,
+)
+from lrreport.inference.intervals import Estimator, Hypothesis, Variance, Wanted
+from lrreport.inference.population import check_population_variance, population_variance
+from lrreport.plan import schema
+from lrreport.results.base import Estimate
+from lrreport.results.comparison import Contrast
+
+_RATIOS = ("ratio", "odds_ratio")
+_LINK_SCALES = {"logit": "log odds", "log": "log mean", "identity": "mean"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A contrast, with what its comparison decides about it."""
+
+    spec: schema.Contrast
+    variance: Variance
+    alpha: float
+    planned: bool = True
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.spec.compare is not None and self.spec.scale in _RATIOS
+
+    @property
+    def hypothesis(self) -> Hypothesis:
+        margin = self.spec.margin
+        return Hypothesis(
+            self.alpha, self.spec.alternative, 0.0 if margin is None else np.log(margin) if self.is_ratio else margin
+        )
+
+
+def on_own_scale(spec: schema.Contrast, model: Assembled) -> schema.Contrast:
+    """The contrast with the scale that its quantity dictates, if it does: a hazard has only ratios."""
+    scale = model.predicted(spec)[0].scale if spec.compare else None
+    return spec.model_copy(update={"scale": scale}) if scale else spec
+
+
+def check_contrast(spec: schema.Contrast, larger: Assembled, other: Assembled) -> None:
+    """Raise whatever is wrong with a contrast, without fitting."""
+    for name in [*(spec.compare or ()), *spec.at]:
+        if not any(name in formula.covariates for model in (larger, other) for formula in model.spec.formulas.values()):
+            raise wrong(f"Neither model has {name} as a covariate.", "Add it to the larger model, or remove it here.")
+    if spec.by and (missing := int(larger.rows.frame[spec.by].isna().sum())):
+        raise wrong(
+            f"`by: {spec.by}` is missing in {missing:,} of the analysis rows.", "Give it a level, or use `where`."
+        )
+    if spec.variance == "population":
+        check_population_variance(larger, spec)
+    if spec.variance == "robust" and "scores by unit" in larger.model.lacks:
+        raise wrong("This model has no independent units for a sandwich variance.", "Use `variance: model`.")
+    for target in contrast_targets(larger.on(larger.rows.take(_one_of_each(larger, spec.by))), spec).rows.values():
+        if isinstance(target, Standardised):
+            target.estimable  # noqa: B018 (evaluates the formula at the stated values)
+
+
+def _one_of_each(model: Assembled, by: str | None) -> np.ndarray:
+    return np.flatnonzero(~model.rows.frame[by].duplicated()) if by else np.arange(1)
+
+
+def estimate_contrast(
+    request: Request, estimator: Estimator, other: Estimator | None = None
+) -> tuple[Contrast, Targets]:
+    """The contrast under the fit of `estimator`, with its rows under `other` beside it."""
+    spec, model = request.spec, estimator.fit.assembled
+    targets = contrast_targets(model, spec)
+    try:
+        beside = contrast_targets(other.fit.assembled, spec).rows if other else {}
+    except InputError:  # a coefficient or a scale that the other model lacks
+        beside = {}
+    at = settings_of(spec, model.rows.frame)[2] if spec.compare else {}
+    record = Contrast(
+        description=spec.label or _description(spec, model, targets),
+        scale="linear" if spec.linear else spec.scale,
+        model=model.name,
+        by=spec.by,
+        at={name: _text(value) for name, value in at.items()},
+        averaging=None if spec.linear else _averaging(spec, model),
+        variance=request.variance,
+        alternative=spec.alternative,
+        margin=spec.margin,
+        level=request.hypothesis.level,
+        planned=request.planned,
+        prespecified=spec.status == "prespecified",
+        rows=_estimates(request, estimator, targets.rows, request.hypothesis),
+        between=_estimates(request, estimator, targets.between, Hypothesis(1 - request.hypothesis.level)),
+        other_model=other.fit.name if other and beside else None,
+        other_rows=_estimates(request, other, beside, request.hypothesis) if other else {},
+    )
+    return record, targets
+
+
+def _estimates(
+    request: Request,
+    estimator: Estimator,
+    targets: Mapping[str, Standardised | Combination | Between],
+    hypothesis: Hypothesis,
+) -> dict[str, Estimate]:
+    """By the delta method, unless the fit is separated or simulation has found large-sample theory wanting."""
+    fit = estimator.fit
+    wanted = {key: _wanted(request, estimator, target) for key, target in targets.items() if target.estimable}
+    doubtful = fit.separation or "simulation" in estimator.reference.method
+    profile = doubtful and fit.assembled.spec.estimation == "ml" and not any(w.further for w in wanted.values())
+    if request.variance == "model" and profile and not estimator.reference.f_of and estimator.can_profile(len(wanted)):
+        found = estimator.profiled(list(wanted.values()), hypothesis, test=True)[0]
+    else:
+        found = [estimator.wald(each, hypothesis, request.variance) for each in wanted.values()]
+    estimates = dict(zip(wanted, found, strict=True))
+    return {
+        key: estimates.get(key, Estimate(note="not estimable: it needs a cell that has no rows")) for key in targets
+    }
+
+
+def _wanted(request: Request, estimator: Estimator, target: Standardised | Combination | Between) -> Wanted:
+    fit, variance = estimator.fit, None
+    parts = [target.row, target.first] if isinstance(target, Between) else [target]
+    standardised = [part for part in parts if isinstance(part, Standardised)]
+    if request.variance == "population" and fit.assembled.is_plain:
+        variance = sum(population_variance(part, fit.assembled, fit.theta, request.spec) for part in standardised)
+    return Wanted(
+        target, np.exp if request.is_ratio else np.positive, target.linear, target.further(fit.theta), variance
+    )
+
+
+def _text(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.10g}"
+
+
+def _description(spec: schema.Contrast, model: Assembled, targets: Targets) -> str:
+    if spec.compare is None:
+        return str(spec.linear)
+    variable, (first, second), _ = settings_of(spec, model.rows.frame)
+    noun, link = targets.noun, model.spec.link_name
+    what = {
+        "difference": "Risk difference" if noun == "risk" else f"Difference in {noun}",
+        "ratio": f"{noun.capitalize()} ratio" if noun in ("risk", "hazard", "time") else f"Ratio of {noun}",
+        "odds_ratio": "Odds ratio" if noun == "risk" else f"Odds ratio of {noun}",
+        "link": f"Difference in {_LINK_SCALES[link] if model.is_plain and link in _LINK_SCALES else 'the linear predictor'}",
+    }[spec.scale]
+    return f"{what}, {variable} {_text(first)} {'over' if spec.scale in _RATIOS else 'minus'} {_text(second)}"
+
+
+def _averaging(spec: schema.Contrast, model: Assembled) -> str:
+    rows = f"the analysis rows of each level of {spec.by}" if spec.by else "the analysis rows"
+    text = f"Predictions are averaged over {rows}{', with the sampling weights' if model.spec.sampling_weights else ''}"
+    if model.spec.formula.random:
+        text += (
+            ", and over the random effects"
+            if spec.random_effects == "averaged"
+            else ", conditional on random effects of zero"
+        )
+    return text + "."

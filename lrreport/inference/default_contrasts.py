@@ -1,0 +1,69 @@
+"""The contrasts that a nested comparison gets when it plans none: those of its tested terms."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lrreport.inference.pair import Pair
+from lrreport.plan import schema
+from lrreport.plan.syntax import Call, Name, columns_in, walk
+
+_MOST_CONTRASTS = 8
+_MOST_LEVELS = 8
+
+
+def default_contrasts(pair: Pair) -> dict[str, schema.Contrast]:
+    """A factor's levels against its first, and a number's upper quartile against its lower.
+
+    An interaction shows its first variable's effect within the levels, or at the quartiles, of its second.
+    """
+    larger, frame = pair.larger, pair.larger.rows.frame
+    terms = [column.term for equation in pair.equations for column in (equation.column, *equation.others)]
+    factors = {
+        part.arguments[0].name
+        for term in larger.spec.formula.terms
+        for node in term
+        for part in walk(node)
+        if isinstance(part, Call) and part.function == "factor" and isinstance(part.arguments[0], Name)
+    }
+    tested = dict.fromkeys(columns_in(*term)[:2] for term in terms if columns_in(*term))
+    found: dict[str, schema.Contrast] = {}
+    for variable, *others in tested:
+        if not others and any(len(names) == 2 and variable in names for names in tested):
+            continue
+        if others and _is_discrete(frame[variable], factors) and not _is_discrete(frame[others[0]], factors):
+            variable, others = others[0], [variable]
+        for name, values in _comparisons(frame[variable], factors):
+            for suffix, keys in _modifiers(frame[others[0]], factors) if others else [("", {})]:
+                found[name + suffix] = schema.Contrast(compare={variable: values}, **keys, **larger.default_contrast)
+    return dict(list(found.items())[:_MOST_CONTRASTS])
+
+
+def _is_discrete(column: pd.Series, factors: set[str]) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) or column.name in factors or column.nunique() == 2
+
+
+def _values(column: pd.Series, factors: set[str]) -> list[Any]:
+    if _is_discrete(column, factors):
+        return column.drop_duplicates().sort_values().tolist()
+    low, high = np.quantile(column, [0.25, 0.75], method="nearest")
+    return [float(low), float(high)] if low < high else [float(column.min()), float(column.max())]
+
+
+def _comparisons(column: pd.Series, factors: set[str]) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    first, *rest = _values(column, factors)
+    for value in rest if len(rest) < _MOST_LEVELS else ():
+        yield str(column.name) if len(rest) == 1 else f"{column.name}[{_text(value)}]", (value, first)
+
+
+def _modifiers(column: pd.Series, factors: set[str]) -> list[tuple[str, dict[str, Any]]]:
+    values = _values(column, factors)
+    if _is_discrete(column, factors):
+        return [(f" by {column.name}", {"by": column.name})] if len(values) <= 3 * _MOST_LEVELS else [("", {})]
+    return [(f" at {column.name} {_text(value)}", {"at": {column.name: value}}) for value in values]
+
+
+def _text(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:g}"

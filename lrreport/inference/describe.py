@@ -1,0 +1,170 @@
+"""The record of one model: as the plan states it, and as it was fitted."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lrreport.assembly.assembled import Assembled
+from lrreport.assembly.coefficients import linear_target
+from lrreport.errors import listing
+from lrreport.inference.calibration import Tested
+from lrreport.inference.fitted import Fitted
+from lrreport.inference.intervals import Estimator, Hypothesis, Reference, Variance, Wanted
+from lrreport.inference.pair import Pair
+from lrreport.plan import schema
+from lrreport.plan.formula import term_name
+from lrreport.results.base import Estimate
+from lrreport.results.fit import CrossCheck, Fit, Profile
+
+_MOST_DRAWN = 6
+_CROSS_CHECK_COST = 2e8  # nominal nanoseconds of our own fit; statsmodels takes a hundred times as long
+
+
+def options(spec: schema.Model) -> dict[str, str]:
+    """The keys beyond family, link and terms that shape a model, as text."""
+    formula, correlation = spec.formula, spec.correlation
+    stated: dict[str, object] = {
+        **spec.weights,
+        "offset": " + ".join(map(str, formula.offsets)),
+        "strata": listing(formula.strata),
+        "dispersion": f"{spec.dispersion:g}" if isinstance(spec.dispersion, float) else spec.dispersion,
+        "zero_inflation": spec.zero_inflation,
+        "hurdle": spec.hurdle,
+        "truncated": spec.truncated,
+        "components": spec.components > 1 and spec.components,
+        "shared_dispersion": spec.shared_dispersion and "true",
+        "correlation": correlation and correlation.type + (f" over {correlation.time}" if correlation.time else ""),
+        "estimation": spec.estimation == "reml" and "reml",
+        "quadrature": spec.quadrature,
+        "ties": spec.family == "cox" and spec.ties,
+        "from": spec.parent,
+        "restrict": "; ".join(map(str, spec.restrict)),
+    }
+    return {key: str(value) for key, value in stated.items() if value}
+
+
+def stated_fit(model: Assembled) -> Fit:
+    spec = model.spec
+    return Fit(
+        formula=str(spec.formula),
+        family=spec.family,
+        link=spec.link_name,
+        objective=model.objective,
+        response=str(spec.formula.response),
+        terms=[
+            *(["Intercept"] if "Intercept" in model.designs["mean"].names else []),
+            *map(term_name, spec.formula.terms),
+        ],
+        options=options(spec),
+        parameters=model.parameters,
+    )
+
+
+def differences(pair: Pair) -> list[str]:
+    """What one model has that the other lacks, as the plan writes it."""
+    one, other = pair.smaller, pair.larger
+    found = []
+    for model, rest in ((other, one), (one, other)):
+        if extra := [text for key, text in _pieces(model).items() if key not in _pieces(rest)]:
+            found.append(f"Only {model.name!r} has {listing(extra, most=20)}.")
+    settings = [
+        {"family": spec.family, "link": spec.link_name, "response": str(spec.formula.response), **options(spec)}
+        for spec in (one.spec, other.spec)
+    ]
+    for key in dict.fromkeys(key for each in settings for key in each if key != "from"):
+        if (first := settings[0].get(key, "none")) != (second := settings[1].get(key, "none")):
+            found.append(f"{key.replace('_', ' ').capitalize()}: {first} in {one.name!r}, {second} in {other.name!r}.")
+    return found
+
+
+def _pieces(model: Assembled) -> dict[object, str]:
+    formula = model.spec.formula
+    texts = [*map(str, formula.random), *(f"changepoint({node})" for node in formula.changepoints)]
+    return {frozenset(term): term_name(term) for term in formula.terms} | {text: text for text in texts}
+
+
+def describe_fit(
+    tested: Tested, index: int, estimator: Estimator, variance: Variance, settings: schema.Settings
+) -> Fit:
+    """The likelihood is that of the test. Everything else comes from `estimator`, which holds the reported fit."""
+    compared, fit = tested.fits[index], estimator.fit
+    names = [name for equation in tested.pair.equations for name in equation.names] if index else []
+    names = [name for name in dict.fromkeys(names) if name in fit.assembled.coefficients.names]
+    hypothesis = Hypothesis(settings.alpha)
+    profile = settings.diagnostics and variance == "model"
+    coefficients, curves = _coefficients(estimator, hypothesis, variance, names if profile else [])
+    auxiliary, auxiliary_curves = _auxiliaries(estimator, hypothesis, profile=profile, drawn=bool(index))
+    fields: dict[str, Any] = stated_fit(fit.assembled).model_dump() | {
+        "objective": compared.assembled.objective,
+        "loglik": compared.loglik,
+        "aic": compared.criterion("aic"),
+        "bic": compared.criterion("bic"),
+        "deviance": compared.deviance,
+        "converged": compared.converged and fit.converged,
+        "coefficients": coefficients,
+        "tested": names,
+        "auxiliary": auxiliary,
+        "profiles": curves | auxiliary_curves,
+        "cross_check": cross_check(compared) if settings.diagnostics else None,
+    }
+    for key, value in fit.assembled.describe(fit.theta, fit.covariance, settings.alpha).items():
+        fields[key] = fields[key] | value if isinstance(value, dict) else value
+    return Fit(**fields)
+
+
+def _coefficients(
+    estimator: Estimator, hypothesis: Hypothesis, variance: Variance, profiled: list[str]
+) -> tuple[dict[str, Estimate], dict[str, Profile]]:
+    named = estimator.fit.assembled.coefficients
+    wanted = {
+        name: Wanted(linear_target(weights, shift))
+        for name, weights, shift, aliased in zip(named.names, named.matrix, named.shift, named.aliased, strict=True)
+        if not aliased
+    }
+    estimates = {name: estimator.wald(each, hypothesis, variance) for name, each in wanted.items()}
+    curves: dict[int, Profile] = {}
+    if profiled and estimator.fit.assembled.spec.estimation == "ml" and estimator.can_profile(len(profiled)):
+        found, curves = estimator.profiled([wanted[name] for name in profiled], hypothesis, drawn=_MOST_DRAWN)
+        estimates |= dict(zip(profiled, found, strict=True))
+    # A comparison is the way to test a coefficient, so none carries a p-value of its own.
+    kept = {name: estimates.get(name, Estimate(note="aliased")).model_copy(update={"p": None}) for name in named.names}
+    return kept, {profiled[place]: curve for place, curve in curves.items()}
+
+
+def _auxiliaries(
+    estimator: Estimator, hypothesis: Hypothesis, *, profile: bool, drawn: bool
+) -> tuple[dict[str, Estimate], dict[str, Profile]]:
+    fit, auxiliaries = estimator.fit, estimator.fit.assembled.auxiliaries()
+    estimates = {each.name: Estimate(estimate=each.shown(each.target(fit.theta[None])[0][0])) for each in auxiliaries}
+    curves: dict[int, Profile] = {}
+    if profile and auxiliaries and estimator.can_profile(len(auxiliaries)):
+        wanted = [Wanted(each.target, each.shown) for each in auxiliaries]
+        plain = replace(estimator, reference=Reference())
+        found, curves = plain.profiled(wanted, hypothesis, drawn=_MOST_DRAWN if drawn else 0)
+        for name, limits in zip(estimates, found, strict=True):
+            if limits.interval == plain.reference.method:
+                estimates[name] = estimates[name].model_copy(
+                    update=limits.model_dump(include={"lower", "upper", "interval"})
+                )
+    if fit.assembled.estimates_scale:
+        estimates["Pearson dispersion"] = Estimate(estimate=fit.dispersion)
+    return estimates, {auxiliaries[place].name: curve for place, curve in curves.items()}
+
+
+def cross_check(fit: Fitted) -> CrossCheck | None:
+    if fit.model.cost > _CROSS_CHECK_COST or not (opinion := fit.assembled.second_opinion()):
+        return None
+    by, loglik, theta = opinion
+    design, block = fit.assembled.designs["mean"], fit.model.blocks["mean"]
+    lines = design.transform[design.transform.any(axis=1)]
+    se = np.sqrt(np.einsum("ij,jk,ik->i", lines, fit.covariance[block, block], lines))
+    apart = float((np.abs(lines @ (theta - fit.theta[block])) / se).max(initial=0))
+    behind = None if loglik is None else fit.maximum - loglik
+    # Rounded, since the last digits are two optimisers' noise.
+    return CrossCheck(
+        by=by,
+        loglik_difference=None if behind is None else round(behind, 8) + 0.0,
+        coefficient_difference=round(apart, 8),
+        agrees=bool(apart < 0.02 and abs(behind or 0) < 0.01),
+    )

@@ -1,0 +1,1 @@
+"""One comparison repeated over many features, such as genes."""

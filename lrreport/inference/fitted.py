@@ -1,0 +1,191 @@
+"""A model fitted to the observed data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.assembly.assembled import Assembled
+from lrreport.inference.nesting import Embedding
+from lrreport.inference.pair import Pair
+from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.newton import EXACT, Fits, inverse_root
+from lrreport.likelihood.regression import Regression
+from lrreport.likelihood.separation import Separation
+from lrreport.results.base import Finding
+
+_SECOND_START_COST = 5e6  # nominal nanoseconds
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    assembled: Assembled
+    theta: Array
+    maximum: float  # of the engine's objective
+    converged: bool
+
+    @property
+    def name(self) -> str:
+        return self.assembled.name
+
+    @property
+    def model(self) -> Model:
+        return self.assembled.model
+
+    @property
+    def sample(self) -> Sample:
+        return self.assembled.sample
+
+    @property
+    def loglik(self) -> float | None:
+        """As a density of the untransformed response."""
+        jacobian = self.assembled.response.log_jacobian
+        return self.maximum + (0 if jacobian is None else jacobian.sum()) if self.assembled.has_likelihood else None
+
+    def criterion(self, name: str) -> float | None:
+        """AIC, AICc or BIC."""
+        size, rows = self.assembled.parameters, self.assembled.observations
+        each = {"aic": 2, "bic": np.log(rows), "aicc": 2 * rows / (rows - size - 1) if rows > size + 1 else np.inf}
+        return None if self.loglik is None else -2 * self.loglik + each[name] * size
+
+    def log_densities(self) -> Array:
+        """Each row's part of `loglik`."""
+        jacobian = self.assembled.response.log_jacobian
+        return self.model.log_densities(self.theta[None], self.sample)[0] + (0 if jacobian is None else jacobian)
+
+    @cached_property
+    def eta(self) -> list[Array]:
+        return self.model.row_eta(self.theta, self.sample)
+
+    @property
+    def residual_df(self) -> int:
+        return self.model.rows - self.assembled.designs["mean"].rank
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array] | None:
+        """Each row's fitted mean and variance."""
+        with np.errstate(all="ignore"):
+            if (moments := self.model.family.moments(self.eta)) is None:
+                return None
+        return np.broadcast_to(moments[0][0], self.model.rows), np.broadcast_to(moments[1][0], self.model.rows)
+
+    @cached_property
+    def pearson_ratio(self) -> float:
+        """Pearson's statistic, by the fitted variances, over the residual degrees of freedom."""
+        assert self.moments is not None
+        mean, variance = self.moments
+        squares = (self.sample.y - mean) ** 2 / np.maximum(variance, 1e-300)
+        return float(self.sample.total(squares)[0]) / self.residual_df if self.residual_df > 0 else np.nan
+
+    @property
+    def scale(self) -> float:
+        """What turns the variances of the fit's own likelihood into those with the Pearson dispersion."""
+        return self.pearson_ratio if self.assembled.estimates_scale else 1.0
+
+    @property
+    def dispersion(self) -> float:
+        """The Pearson dispersion, at a precision of one."""
+        block = self.model.blocks.get("dispersion")
+        return self.pearson_ratio * (float(np.exp(self.theta[block].sum())) if block else 1.0)
+
+    @cached_property
+    def deviances(self) -> Array | None:
+        with np.errstate(all="ignore"):
+            each = self.model.family.deviance(self.sample.y, self.eta) if isinstance(self.model, Regression) else None
+        if each is None:
+            return None
+        if (precision := self.assembled.spec.precision) and "dispersion" in self.assembled.designs:
+            each = each * self.assembled.rows.frame[precision].to_numpy()
+        return np.maximum(self.sample.weigh(each)[0], 0)
+
+    @property
+    def deviance(self) -> float | None:
+        return None if self.deviances is None else float(self.deviances.sum())
+
+    @cached_property
+    def information(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self.model.information(self.theta, self.sample)
+
+    @cached_property
+    def covariance(self) -> Array:
+        root = inverse_root(self.information, list(self.model.blocks.values()))
+        root[self.model.blocks["mean"]] *= np.sqrt(self.scale)
+        return root @ root.T
+
+    @cached_property
+    def separation(self) -> dict[str, Separation]:
+        return self.model.separation(self.theta, self.sample)
+
+    def infinite(self, gradient: Array) -> int | None:
+        """None if a linear function of θ is finite; else +1 or −1 for its infinity, or 0 if that is left open."""
+        return next((found.sign(gradient) for found in self.separation.values() if found.affects(gradient)), None)
+
+    @cached_property
+    def failure(self) -> Finding | None:
+        """Why this fit cannot be used."""
+        spec, y = self.assembled.spec, self.sample.y
+        free_scale = self.assembled.estimates_scale
+        if free_scale and (self.residual_df <= 0 or (spec.family == "gaussian" and self._residuals_vanish(y))):
+            cause, remedy = "fits every row exactly, which leaves nothing to estimate the variance from", "fewer terms"
+        elif self.converged:
+            return None
+        elif not self.model.family.link.unit_free or (spec.family, spec.link_name) == ("binomial", "log"):
+            cause = f"has no maximum at which the {spec.link_name} link keeps every fitted mean in range"
+            remedy = "the default link, with a contrast on the scale that you need"
+        else:
+            cause, remedy = "did not reach a maximum from any starting value", "a simpler model"
+        message = f"{self.name!r} {cause}."
+        return Finding(code="not_converged", severity="error", message=message, remedy=f"Use {remedy}.")
+
+    def _residuals_vanish(self, y: Array) -> bool:
+        residuals = y - self.model.family.link.inverse(self.eta[0])
+        return bool(np.abs(residuals).max() <= 1e-13 * np.abs(y).max())
+
+
+def fit_model(assembled: Assembled) -> Fitted:
+    return _fitted(assembled, assembled.model.fit(assembled.sample))
+
+
+def _fitted(assembled: Assembled, fits: Fits) -> Fitted:
+    return Fitted(assembled, fits.theta[0], float(fits.loglik[0]), bool(fits.converged[0]))
+
+
+def fit_pair(pair: Pair) -> tuple[Fitted, Fitted]:
+    """The smaller fit and the larger. The larger climbs from the smaller, and where it is cheap from its own start."""
+    smaller = fit_model(pair.smaller)
+    if pair.nesting is None or not smaller.converged:
+        return smaller, fit_model(pair.larger)
+    model, sample = pair.larger.model, pair.larger.sample
+    fits = model.fit(sample, pair.nesting.embedding.start(smaller.theta[None], model, sample))
+    if model.cost < _SECOND_START_COST or fits.loglik[0] < smaller.maximum - 1e-6:
+        again = model.fit(sample)
+        if not fits.converged[0] or again.loglik[0] > fits.loglik[0] + 1e-8:
+            fits = fits.improved(np.arange(1), again)
+    reached = fits.loglik >= smaller.maximum - 1e-4 - 1e-11 * abs(smaller.maximum)
+    return smaller, _fitted(pair.larger, Fits(fits.theta, fits.loglik, fits.converged & reached))
+
+
+def refit_pair(
+    models: tuple[Model, Model],
+    embedding: Embedding | None,
+    samples: tuple[Sample, Sample],
+    starts: tuple[Array, Array],
+    tolerance: float = EXACT,
+) -> tuple[Array, Fits]:
+    """Twice the log-likelihood ratio for each member of a batch, NaN where a fit failed, and the larger model's fits.
+
+    Of nested models the larger cannot fit worse. Where it seems to, it climbs again from the smaller one's maximum.
+    """
+    smaller, larger = (
+        model.fit(sample, start, tolerance=tolerance)
+        for model, sample, start in zip(models, samples, starts, strict=True)
+    )
+    slack = max(2 * tolerance, 1e-6)
+    if embedding and (behind := np.flatnonzero(smaller.converged & (larger.loglik < smaller.loglik - slack))).size:
+        sample = samples[1].take(behind)
+        start = embedding.start(smaller.theta[behind], models[1], sample)
+        larger = larger.improved(behind, models[1].fit(sample, start, tolerance=min(tolerance, 1e-6)))
+    ratio = np.where(smaller.converged & larger.converged, 2 * (larger.loglik - smaller.loglik), np.nan)
+    return (np.where(ratio < -10 * slack, np.nan, np.maximum(ratio, 0)) if embedding else ratio), larger

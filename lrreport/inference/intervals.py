@@ -1,0 +1,215 @@
+"""Estimates, limits and p-values for functions of the parameters, made to agree with the headline test."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from lrreport.arrays import Array
+from lrreport.assembly.coefficients import Target
+from lrreport.inference.applicability import has_deviance_f
+from lrreport.inference.bootstrap import NullLaw
+from lrreport.inference.calibration import Tested, ratio_for_f
+from lrreport.inference.fitted import Fitted
+from lrreport.inference.profile import Profiler
+from lrreport.inference.robust import Sandwich, sandwich
+from lrreport.results.base import Curve, Estimate
+from lrreport.results.fit import Profile
+
+Variance = Literal["model", "robust", "population"]
+
+_PROFILE_BUDGET = 6e9  # nominal nanoseconds; beyond it the data are so many that Wald's limits are as good
+_FITS_A_PROFILE = 20
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """On a target's own scale. The limits' level makes them agree with the test."""
+
+    alpha: float
+    alternative: str = "two-sided"
+    margin: float = 0.0
+
+    @property
+    def level(self) -> float:
+        return 1 - self.alpha * (1 if self.alternative == "two-sided" else 2)
+
+    @property
+    def nulls(self) -> list[float]:
+        return [-abs(self.margin), abs(self.margin)] if self.alternative == "equivalence" else [self.margin]
+
+    def p(self, roots: Array, two_sided: Callable[[float], float]) -> float:
+        """From the signed distance of the estimate above each null value, in standard errors or their like."""
+
+        def above(root: float) -> float:
+            return two_sided(root) / 2 if root > 0 else 1 - two_sided(root) / 2
+
+        if np.isnan(roots).any():
+            return np.nan
+        if self.alternative == "two-sided":
+            return two_sided(roots[0])
+        if self.alternative == "equivalence":
+            return max(above(roots[0]), above(-roots[1]))
+        return above(roots[0] if self.alternative == "greater" else -roots[0])
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One thing to estimate."""
+
+    target: Target
+    shown: Callable[[Array], Array] = np.positive  # an increasing map to the scale of the report
+    linear: bool = True  # whether it is infinite when θ runs off in a direction that it depends on
+    further: tuple[Array, Array] | None = None  # errors from beyond θ, such as a baseline hazard's, and their influence
+    variance: float | None = None  # in place of the delta method's
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The law of a one-degree likelihood ratio that goes with the headline test."""
+
+    method: str = "profile likelihood"
+    factor: float = 1.0  # times chi-squared
+    law: NullLaw | None = None  # the simulated law itself, where the headline has one degree of freedom
+    f_of: Fitted | None = None  # the fit whose dispersion scales an F test
+
+    def cutoff(self, level: float) -> float:
+        plain = float(special.chdtri(1, 1 - level))
+        if self.f_of:
+            return ratio_for_f(self.f_of, float(special.fdtri(1, self.f_of.residual_df, level)))
+        if self.law and np.isfinite(critical := self.law.critical(1 - level)):
+            # A law as coarse as a small table's says little about other values of the parameter.
+            return max(critical, 0.6 * plain)
+        return self.factor * plain
+
+    def p(self, root: float) -> float:
+        return self.law.p(root**2) if self.law else float(special.chdtrc(1, root**2 / self.factor))
+
+
+def reference_of(tested: Tested, fit: Fitted, alpha: float) -> Reference:
+    law, df = tested.law, tested.df
+    if tested.calibration == "bootstrap" and law and df and not tested.pair.has("boundary"):
+        factor = law.critical(alpha) / special.chdtri(df, alpha)
+        factor = max(factor if np.isfinite(factor) else law.sound.mean() / df, 1.0)
+        return Reference("profile likelihood, calibrated by simulation", factor, law if df == 1 else None)
+    if fit.assembled.is_quasi or (tested.calibration == "f" and has_deviance_f(tested.pair)):
+        return Reference(f"profile likelihood, t on {fit.residual_df:,} df", f_of=fit)
+    return Reference()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """Estimates under one fit."""
+
+    fit: Fitted
+    blocks: Array  # each row's independent block
+    reference: Reference = field(default_factory=Reference)
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        return sandwich(self.fit.assembled, self.fit.theta, self.blocks)
+
+    @cached_property
+    def _withheld(self) -> tuple[Array, str] | None:
+        return self.fit.assembled.withheld(self.fit.theta)
+
+    def can_profile(self, count: int) -> bool:
+        model = self.fit.model
+        budget = _PROFILE_BUDGET * (10 if self.fit.separation else 1)
+        return "profiles" not in model.lacks and count * _FITS_A_PROFILE * model.cost <= budget
+
+    def wald(self, wanted: Wanted, hypothesis: Hypothesis, variance: Variance = "model") -> Estimate:
+        with np.errstate(all="ignore"):
+            value, gradient = (part[0] for part in wanted.target(self.fit.theta[None]))
+        if (sign := self._infinity(wanted, value, gradient)) is not None:
+            if not sign:
+                return Estimate(note="not determined under separation")
+            return Estimate(infinite="+" if sign > 0 else "-", note="separation")
+        estimate = wanted.shown(value)
+        if not gradient.any() and not wanted.further:
+            return Estimate(estimate=estimate, note="fixed by the model")
+        if self._withheld and np.linalg.norm(gradient @ self._withheld[0]) > 1e-7 * np.linalg.norm(gradient):
+            return Estimate(estimate=estimate, note=self._withheld[1])
+        se, df, method = self._spread(wanted, gradient, variance)
+        if not se > 0 or df < 0.5:
+            return Estimate(estimate=estimate, note="too few units for a standard error")
+        # Where simulation has shown chi-squared to be too narrow, so is the normal law.
+        widen = np.sqrt(self.reference.factor) if np.isinf(df) and variance == "model" else 1.0
+        half = widen * se * special.stdtrit(df, 0.5 + hypothesis.level / 2)
+        roots = (value - np.array(hypothesis.nulls)) / (widen * se)
+        with np.errstate(over="ignore"):
+            lower, upper = wanted.shown(np.array([value - half, value + half]))
+        return Estimate(
+            estimate=estimate,
+            se=se,
+            lower=lower,
+            upper=upper,
+            p=hypothesis.p(roots, lambda root: 2 * special.stdtr(df, -abs(root))),
+            interval=method
+            + (", widened by simulation" if widen > 1 else "" if np.isinf(df) else f", t on {_df_text(df)} df"),
+        )
+
+    def _infinity(self, wanted: Wanted, value: float, gradient: Array) -> int | None:
+        """A bounded function's gradient dies away as θ runs off, and a logarithm's does not."""
+        escape = max((np.linalg.norm(gradient @ found.free) for found in self.fit.separation.values()), default=0)
+        if not wanted.linear and escape < 1e-3 * max(np.linalg.norm(gradient), 1):
+            return None
+        return self.fit.infinite(gradient) if np.isfinite(value) else int(np.sign(np.nan_to_num(value)))
+
+    def _spread(self, wanted: Wanted, gradient: Array, variance: Variance) -> tuple[float, float, str]:
+        fit, line = self.fit, gradient[None]
+        if wanted.variance is not None:
+            return np.sqrt(max(wanted.variance, 0)), np.inf, "Wald, population variance"
+        if variance == "robust":
+            parts = self.sandwich.parts(line)[:, 0] + (
+                np.bincount(self.blocks, wanted.further[1]) if wanted.further else 0
+            )
+            return float(np.linalg.norm(parts)), self.sandwich.df(line) if line.any() else np.inf, "Wald, CR2 sandwich"
+        spread = gradient @ fit.covariance @ gradient + (wanted.further[0] @ wanted.further[0] if wanted.further else 0)
+        if fit.assembled.estimates_scale:
+            return np.sqrt(spread), fit.residual_df, "Wald"
+        if self.reference.f_of:
+            return np.sqrt(spread * fit.pearson_ratio), fit.residual_df, "Wald, scaled by the dispersion"
+        return np.sqrt(spread), fit.assembled.small_sample_df(fit.theta, line) or np.inf, "Wald"
+
+    def profiled(
+        self, wanted: Sequence[Wanted], hypothesis: Hypothesis, *, test: bool = False, drawn: int = 0
+    ) -> tuple[list[Estimate], dict[int, Profile]]:
+        """Profile limits; with `test`, p-values from the same profile; and the curves of the first `drawn`."""
+        estimates = [self.wald(each, hypothesis) for each in wanted]
+        live = [k for k, each in enumerate(estimates) if each.interval or "separation" in (each.note or "")]
+        if not live:
+            return estimates, {}
+        profiler, cutoff = Profiler(self.fit, [wanted[k].target for k in live]), self.reference.cutoff(hypothesis.level)
+        limits = profiler.limits(np.full(len(live), cutoff))
+        nulls = np.array(hypothesis.nulls)
+        which = np.arange(len(live)).repeat(len(nulls))
+        roots = -profiler.roots(which, np.tile(nulls, len(live))).reshape(len(live), -1) if test else None
+        curves = {}
+        for place, k in enumerate(live):
+            if np.isnan(limits[place]).any():  # a fit failed, as at the edge of a link's range; Wald's limits stay
+                continue
+            shown = wanted[k].shown
+            with np.errstate(over="ignore"):
+                lower, upper = shown(limits[place])
+                p = None if roots is None else hypothesis.p(roots[place], self.reference.p)
+                changes = {"lower": lower, "upper": upper, "p": p, "interval": self.reference.method}
+                estimates[k] = Estimate(**estimates[k].model_dump() | changes)
+                if k < drawn:
+                    values, falls = profiler.curve(place, limits[place])
+                    curves[k] = Profile(curve=Curve(x=shown(values).tolist(), y=falls.tolist()), cutoff=cutoff)
+        return estimates, curves
+
+
+def _df_text(df: float) -> str:
+    return f"{df:,.0f}" if df > 100 or abs(df - round(df)) < 1e-6 else f"{df:.1f}"
+
+
+def default_variance(tested: Tested) -> Variance:
+    """The sandwich, where the headline allows for something that the model lacks."""
+    scaled = tested.calibration == "f" and tested.has("overdispersion") and not tested.fits[1].assembled.estimates_scale
+    dependent = tested.pair.nesting is None and tested.has("dependence")
+    return "robust" if tested.calibration == "robust" or scaled or dependent else "model"

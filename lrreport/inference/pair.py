@@ -1,0 +1,168 @@
+"""Two models on common rows, with all that can be known about their comparison without fitting."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.assembly.assembled import Assembled
+from lrreport.assembly.kinds import assemble
+from lrreport.data.analysis_set import analysis_set
+from lrreport.data.dataset import Dataset
+from lrreport.errors import Problems, counted
+from lrreport.inference import structure
+from lrreport.inference.comparability import check_comparable, same
+from lrreport.inference.nesting import Nesting, find_nesting
+from lrreport.inference.restrictions import Equation, equations
+from lrreport.plan import schema
+from lrreport.plan.syntax import Node
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Check, Relation
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """`smaller` and `larger` are the first and the second model where neither is nested in the other."""
+
+    models: tuple[Assembled, Assembled]  # in the plan's order, as they are compared
+    stated: tuple[Assembled, Assembled]  # as they are reported: by REML, where only the test needs ML
+    checklist: tuple[Check, ...]
+    findings: tuple[Finding, ...]
+    relation: Relation | None = None  # None if the two cannot be compared
+    nesting: Nesting | None = None
+    equations: tuple[Equation, ...] = ()
+
+    @property
+    def smaller(self) -> Assembled:
+        return self.nesting.smaller if self.nesting else self.models[0]
+
+    @property
+    def larger(self) -> Assembled:
+        return self.nesting.larger if self.nesting else self.models[1]
+
+    @property
+    def refused(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def has(self, code: str) -> bool:
+        return any(finding.code == code for finding in self.findings)
+
+    @cached_property
+    def blocks(self) -> Array:
+        """Each row's independent block: its unit, unless random effects tie units together."""
+        return structure.independent_blocks(*self.models)
+
+
+def prepare_pair(dataset: Dataset, specs: Mapping[str, schema.Model], wheres: Iterable[Node | None] = ()) -> Pair:
+    """Form the analysis set of two models and set them side by side on it."""
+    models = list(specs.values())
+    rows = analysis_set(dataset, models, wheres, repeat=all(model.frequency for model in models))
+    assembled, problems = [], Problems()
+    for name, spec in specs.items():
+        with problems.at():
+            assembled.append(assemble(name, spec, rows))
+    problems.raise_any()
+    return pair_of(*assembled)
+
+
+def pair_of(first: Assembled, second: Assembled) -> Pair:
+    """Judge two models that are assembled on the same rows."""
+    first, second = stated = first, _on_the_scale_of(first, second)
+    repairs = [*first.rows.findings]
+    if first.spec.estimation == second.spec.estimation == "reml" and not _same_fixed_effects(first, second):
+        first, second = (assemble(m.name, m.spec.model_copy(update={"estimation": "ml"}), m.rows) for m in stated)
+        repairs.append(_REML_REFIT)
+    checks, findings = check_comparable(first, second)
+    if first is not stated[0]:
+        checks[-1] = Check(item=checks[-1].item, status="repaired", detail=_REML_REFIT.message)
+    pair = Pair((first, second), stated, tuple(checks), (*repairs, *findings))
+    if pair.refused:
+        return pair
+
+    ordered = sorted(pair.models, key=lambda model: model.parameters)
+    nesting = find_nesting(*ordered)
+    if nesting is None and first.parameters == second.parameters:
+        nesting = find_nesting(second, first)
+    if nesting and nesting.df == 0:
+        return _judged(pair, "equivalent", [_equivalent(first, second)])
+    found = [*structure.aliasing(first), *structure.aliasing(second), *structure.dependence(first, second)]
+    if nesting is None:
+        return _judged(pair, "non-nested", found)
+    tested = tuple(equations(nesting))
+    found += [*structure.hierarchy(nesting.larger, tested), *structure.collinearity(nesting.larger, tested)]
+    return _judged(replace(pair, nesting=nesting, equations=tested), "nested", found + _irregular(nesting))
+
+
+def _judged(pair: Pair, relation: Relation, findings: list[Finding]) -> Pair:
+    if relation == "equivalent":
+        check = Check(item="Nesting", status="failed", detail=findings[0].message)
+    elif pair.nesting:
+        df = f", by {counted(pair.nesting.df, 'independent restriction')}" if pair.nesting.df else ""
+        detail = f"{pair.smaller.name!r} is a special case of {pair.larger.name!r}{df}."
+        aliased = any(finding.code == "aliased" for finding in findings)
+        detail += " Aliased columns are not counted." if aliased else ""
+        check = Check(item="Nesting", status="repaired" if aliased else "passed", detail=detail)
+    else:
+        check = Check(item="Nesting", status="passed", detail="Neither model is a special case of the other.")
+    return replace(pair, relation=relation, checklist=(*pair.checklist, check), findings=(*pair.findings, *findings))
+
+
+def _on_the_scale_of(first: Assembled, second: Assembled) -> Assembled:
+    """`second` with the response of `first`, where that is a mere change of units, as from log10(y) to log(y)."""
+    one, other = first.response, second.response
+    free_scale = all(
+        (spec.family, spec.link_name, spec.dispersion) == ("gaussian", "identity", None)
+        and spec.formula.intercept
+        and not (spec.formula.offsets or spec.restrict)
+        for spec in (first.spec, second.spec)
+    )
+    if not free_scale or same(one.y, other.y) or not same(one.observed, other.observed):
+        return second
+    if 1 - abs(np.corrcoef(one.y, other.y)[0, 1]) > 1e-13:
+        return second
+    spec = second.spec.model_copy(update={"formula": replace(second.spec.formula, response=one.node)})
+    return assemble(second.name, spec, second.rows)
+
+
+def _same_fixed_effects(first: Assembled, second: Assembled) -> bool:
+    one, other = first.designs["mean"], second.designs["mean"]
+    if one.rank != other.rank or one.express_offset(one.offset, other.offset) is None:
+        return False
+    return one.express(other.basis) is not None and same(first.response.y, second.response.y)
+
+
+_REML_REFIT = Finding(
+    code="reml_refit",
+    severity="note",
+    message="Restricted likelihoods with different fixed effects cannot be compared, so both models are refitted by "
+    "maximum likelihood for the test. Coefficients and variances are reported from REML.",
+)
+
+
+def _equivalent(first: Assembled, second: Assembled) -> Finding:
+    return Finding(
+        code="equivalent",
+        severity="error",
+        message=f"On these rows {first.name!r} and {second.name!r} are one model written in two ways, so there is "
+        "nothing to test.",
+        remedy="Check that the added terms vary in these rows and do not follow from the others.",
+    )
+
+
+def _irregular(nesting: Nesting) -> list[Finding]:
+    smaller, larger, findings = nesting.smaller.name, nesting.larger.name, []
+    if nesting.extension.boundaries:
+        message = (
+            f"{smaller!r} lies on the edge of the parameters of {larger!r}, so G² is often zero under it and does "
+            "not follow chi-squared."
+        )
+        findings.append(Finding(code="boundary", severity="note", message=message))
+    if nesting.extension.unidentified:
+        message = (
+            f"A parameter of {larger!r} has no meaning under {smaller!r}, so G² has no degrees of freedom and only "
+            "simulation can calibrate it."
+        )
+        findings.append(Finding(code="unidentified", severity="note", message=message))
+    return findings

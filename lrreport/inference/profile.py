@@ -1,0 +1,147 @@
+"""Profile likelihoods of any smooth function g of the parameters.
+
+Whatever maximises ℓ(θ) − ρ (g(θ) − c)² / 2 also maximises ℓ among the θ with its own value of g. So one penalised
+fit gives a point of the profile, near c, along with the profile's slope there, and a batch of them gives many.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.assembly.coefficients import Target
+from lrreport.inference.fitted import Fitted
+from lrreport.likelihood.newton import Local, inverse_root
+
+_STIFFNESS = 100.0  # ρ, in units of the target's precision
+_FARTHEST = 300.0  # standard errors; a limit beyond this is open
+_CURVE_POINTS = 15
+
+
+class Points(NamedTuple):
+    value: Array  # of g
+    root: Array  # the square root of twice the fall in log-likelihood, signed as g − ĝ
+    pull: Array  # c − g, which is the profile's slope over ρ
+    theta: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Profiler:
+    fit: Fitted
+    targets: Sequence[Target]
+
+    @cached_property
+    def _anchor(self) -> Array:
+        """The estimate, or a point near it where the likelihood has not gone flat, as it does at infinity."""
+        model, theta = self.fit.model, self.fit.theta[None]
+        if not self.fit.separation:
+            return model.inside(theta)
+        ridge = 0.1 * sum(found.free @ found.free.T for found in self.fit.separation.values())
+
+        def penalty(theta: Array, members: Array) -> Local:
+            return Local(-0.5 * ((theta @ ridge) * theta).sum(axis=1), -theta @ ridge, ridge[None])
+
+        return model.inside(model.fit(self.fit.sample, penalty=penalty, tolerance=1e-4).theta)
+
+    @cached_property
+    def _regular(self) -> bool:
+        return bool(np.array_equal(self._anchor[0], self.fit.theta))
+
+    def _evaluate(self, which: Array, theta: Array) -> tuple[Array, Array]:
+        theta = np.broadcast_to(theta, (len(which), theta.shape[1]))
+        values, gradients = np.empty(len(which)), np.empty(theta.shape)
+        with np.errstate(all="ignore"):
+            for index in np.unique(which):
+                values[which == index], gradients[which == index] = self.targets[index](theta[which == index])
+        return values, gradients
+
+    @cached_property
+    def _frame(self) -> tuple[Array, Array, Array]:
+        """Each target's estimate, its value at the anchor, and its standard error there."""
+        every, model = np.arange(len(self.targets)), self.fit.model
+        centre, gradients = self._evaluate(every, self._anchor)
+        information = self.fit.information if self._regular else model.information(self._anchor[0], self.fit.sample)
+        root = inverse_root(information + np.diag(model.reach**-2.0), list(model.blocks.values()))
+        return self._evaluate(every, self.fit.theta[None])[0], centre, np.linalg.norm(gradients @ root, axis=1)
+
+    def _points(self, which: Array, aims: Array, start: Array | None = None) -> Points:
+        estimate, _, unit = (part[which] for part in self._frame)
+        stiffness = _STIFFNESS / unit**2
+
+        def penalty(theta: Array, members: Array) -> Local:
+            value, gradient = self._evaluate(which[members], theta)
+            gap, pulled = aims[members] - value, stiffness[members, None] * gradient
+            return Local(
+                -0.5 * stiffness[members] * gap**2, gap[:, None] * pulled, pulled[:, :, None] * gradient[:, None]
+            )
+
+        if start is None or not self._regular:
+            start = np.repeat(self._anchor, len(which), axis=0)
+        fits = self.fit.model.fit(self.fit.sample, start, penalty=penalty, tolerance=1e-8)
+        value = self._evaluate(which, fits.theta)[0]
+        fall = 2 * (self.fit.maximum - fits.loglik) - stiffness * (aims - value) ** 2
+        root = np.sign(value - estimate) * np.sqrt(np.maximum(fall, 0))
+        return Points(value, np.where(fits.converged, root, np.nan), aims - value, fits.theta)
+
+    def _slope(self, which: Array, points: Points) -> Array:
+        """Of the signed root, in g."""
+        with np.errstate(all="ignore"):
+            return _STIFFNESS / self._frame[2][which] ** 2 * points.pull / points.root
+
+    def limits(self, cutoffs: Array) -> Array:
+        """(targets, 2): where twice the fall reaches each cutoff. Infinite if it never does; NaN if a fit failed."""
+        which, side = np.repeat(np.arange(len(self.targets)), 2), np.tile([-1.0, 1.0], len(self.targets))
+        _, centre, unit = (part[which] for part in self._frame)
+        goal = np.sqrt(cutoffs)[which]
+        # The search is over the aim's distance from the anchor, outwards, in standard errors.
+        distance, near, far = goal.copy(), np.full(len(which), -np.inf), np.full(len(which), np.inf)
+        found, live, start = np.full(len(which), np.nan), np.arange(len(which)), None
+        for _ in range(40):
+            outwards = side[live] * unit[live]
+            points = self._points(which[live], centre[live] + outwards * distance[live], start)
+            root = side[live] * points.root
+            short = root < goal[live]
+            near[live[short]], far[live[~short]] = distance[live[short]], distance[live[~short]]
+            with np.errstate(all="ignore"):
+                limit = points.value + side[live] * (goal[live] - root) / self._slope(which[live], points)
+                newton = (limit + points.pull * goal[live] / root - centre[live]) / outwards
+            met = np.abs(root - goal[live]) < 2e-3
+            flat = short & ((distance[live] > _FARTHEST) | ((np.abs(root) < 1e-3) & (distance[live] > 20)))
+            # A bounded function, such as a risk, stops at its bound however hard it is pulled.
+            stopped = np.abs(points.pull / outwards) > distance[live] / 2
+            found[live[met]] = limit[met]
+            found[live[flat]] = np.where(stopped, points.value, side[live] * np.inf)[flat]
+            distance[live] = _next_distance(newton, distance[live], near[live], far[live])
+            going = ~met & ~flat & (far[live] - near[live] > 1e-4)
+            live, start = live[going], np.where(np.isnan(root)[:, None], self._anchor, points.theta)[going]
+            if not live.size:
+                break
+        return found.reshape(-1, 2)
+
+    def roots(self, which: Array, values: Array) -> Array:
+        """The signed root of twice the fall in log-likelihood where target `which[k]` is held at `values[k]`."""
+        points = self._points(which, values)
+        for _ in range(2):
+            points = self._points(which, values + points.pull, points.theta)
+        correction = np.nan_to_num((values - points.value) * self._slope(which, points), posinf=0, neginf=0)
+        return points.root + np.where(np.abs(points.root) > 1e-2, correction, 0)
+
+    def curve(self, index: int, limits: Array) -> tuple[Array, Array]:
+        """Values of one target from a little below its limits to a little above, and twice the fall at each."""
+        _, centre, unit = (part[index] for part in self._frame)
+        lower, upper = np.where(np.isfinite(limits), limits, centre + 5 * unit * np.array([-1, 1]))
+        aims = lower + (upper - lower) * np.linspace(-0.12, 1.12, _CURVE_POINTS)
+        points = self._points(np.full(_CURVE_POINTS, index), aims)
+        order = np.argsort(points.value)
+        return points.value[order], points.root[order] ** 2
+
+
+def _next_distance(newton: Array, distance: Array, near: Array, far: Array) -> Array:
+    """Newton's proposal where it stays inside the bracket and is no wild leap; else halve or widen the bracket."""
+    stride = 2 * np.abs(distance) + 2
+    lowest, highest = np.maximum(near, distance - stride), np.minimum(far, distance + stride)
+    fallback = np.where(np.isinf(far), highest, np.where(np.isinf(near), lowest, (lowest + highest) / 2))
+    return np.where((newton > lowest) & (newton < highest), newton, fallback)

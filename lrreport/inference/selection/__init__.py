@@ -1,0 +1,1 @@
+"""Term tables, searches and sets of candidate models."""

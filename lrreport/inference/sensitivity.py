@@ -1,0 +1,86 @@
+"""The same comparison under other reasonable choices."""
+
+from collections.abc import Mapping
+
+from lrreport.errors import listing
+from lrreport.inference.calibration import Tested, calibrate
+from lrreport.inference.context import Context
+from lrreport.inference.effects import effects, estimators, usable
+from lrreport.inference.pair import Pair
+from lrreport.plan import schema
+from lrreport.plan.formula import Formula
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Contrast, Variant
+
+
+def change_of(variant: schema.Variant) -> str:
+    def text(value: object) -> str:
+        if isinstance(value, Formula):
+            return str(value).removeprefix("~ ")
+        if isinstance(value, schema.Correlation):
+            return value.type
+        return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+    stated = [key for key in type(variant).model_fields if key in variant.model_fields_set]
+    return "; ".join(f"{key}: {text(getattr(variant, key))}" for key in stated)
+
+
+def run_variant(
+    variant: schema.Variant,
+    pair: Pair,
+    main: Tested,
+    planned: schema.Calibration,
+    contrasts: Mapping[str, schema.Contrast],
+    context: Context,
+) -> Variant:
+    """Its calibration is the plan's, so under `auto` the rule chooses afresh."""
+    alpha = context.settings.alpha
+    tested = calibrate(pair, planned, context.without_diagnostics())
+    findings = [finding for finding in tested.findings if finding.severity != "note" or finding.code == "rows_dropped"]
+    record = Variant(change=change_of(variant), verdict="refused", rows=len(pair.larger.rows), findings=findings)
+    if tested.refused:
+        return record
+    found = effects(tested, usable(contrasts, pair), (None, estimators(tested, alpha)[1]), alpha, planned=True)
+    return Variant(
+        **record.model_dump(exclude_unset=True) | {"verdict": "valid"},
+        g2=tested.g2,
+        df=tested.df,
+        calibration=tested.calibration,
+        p=tested.p,
+        flips=_conclusion(tested, alpha) != _conclusion(main, alpha),
+        contrasts={name: contrast for name, contrast, _ in found},
+    )
+
+
+def _conclusion(tested: Tested, alpha: float) -> str | None:
+    """The model that the test favours, if it favours one."""
+    if tested.p is None or tested.p > alpha:
+        return None
+    vuong = tested.tests.vuong
+    return (tested.pair.smaller if vuong and (vuong.z_aic or 0) < 0 else tested.pair.larger).name
+
+
+def instability(variants: Mapping[str, Variant], contrasts: Mapping[str, Contrast], alpha: float) -> list[Finding]:
+    causes = []
+    if flipped := [repr(name) for name, variant in variants.items() if variant.flips]:
+        causes.append(f"The conclusion at the {alpha * 100:g}% level changes under {listing(flipped)}.")
+    for title, contrast in contrasts.items():
+        if turned := [repr(name) for name, v in variants.items() if _reverses(contrast, v.contrasts.get(title), alpha)]:
+            causes.append(f"The contrast {title!r} is clearly reversed under {listing(turned)}.")
+    remedy = "Report this with the result: it rests on a modelling choice."
+    findings = [Finding(code="unstable", severity="warning", message=cause, remedy=remedy) for cause in causes]
+    if refused := [repr(name) for name, variant in variants.items() if variant.verdict == "refused"]:
+        message = f"The sensitivity of the result to {listing(refused)} is unknown, since that comparison was refused."
+        findings.append(Finding(code="not_assessed", severity="warning", message=message))
+    return findings
+
+
+def _reverses(main: Contrast, other: Contrast | None, alpha: float) -> bool:
+    none = 1 if main.scale in ("ratio", "odds_ratio") else 0
+    pairs = ((row, other.rows.get(key)) for key, row in main.rows.items()) if other else ()
+    return any(
+        two is not None
+        and all(row.p is not None and row.p <= alpha and row.estimate is not None for row in (one, two))
+        and ((one.estimate or 0) > none) != ((two.estimate or 0) > none)
+        for one, two in pairs
+    )

@@ -1,0 +1,123 @@
+"""Results as DataFrames, and as HTML for notebooks."""
+
+from collections.abc import Callable, Iterator
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lrreport.errors import suggestion, wrong
+from lrreport.results.text import CALIBRATIONS, p_text
+
+if TYPE_CHECKING:
+    from lrreport.results import Results
+    from lrreport.results.comparison import Comparison
+
+Rows = Iterator[dict[str, Any]]
+
+_HEADLINE = ("verdict", "relation", "provenance", "rows", "units", "g2", "df", "calibration", "p", "p_adjusted")
+
+
+def _tests(comparison: "Comparison") -> Rows:
+    for name, test in comparison.tests:
+        if test is not None:
+            numbers = {
+                key: value for key, value in test if not isinstance(value, list | dict) and not hasattr(value, "x")
+            }
+            yield {"test": name, "headline": name == comparison.calibration, **numbers}
+
+
+def _fits(comparison: "Comparison") -> Rows:
+    fields = ("formula", "family", "link", "parameters", "loglik", "aic", "bic", "deviance", "converged")
+    return ({"model": name, **{key: getattr(fit, key) for key in fields}} for name, fit in comparison.fits.items())
+
+
+def _coefficients(comparison: "Comparison") -> Rows:
+    for name, fit in comparison.fits.items():
+        for coefficient, row in (fit.coefficients | fit.auxiliary).items():
+            yield {"model": name, "coefficient": coefficient, **row.model_dump(exclude={"p", "p_adjusted"})}
+
+
+def _contrasts(comparison: "Comparison") -> Rows:
+    for name, contrast in comparison.contrasts.items():
+        for part, rows in (("rows", contrast.rows), ("between", contrast.between)):
+            for level, row in rows.items():
+                yield {"contrast": name, "scale": contrast.scale, "part": part, "level": level, **dict(row)}
+
+
+def _sensitivity(comparison: "Comparison") -> Rows:
+    for name, variant in comparison.sensitivity.items():
+        yield {"variant": name, **variant.model_dump(exclude={"contrasts", "findings"})}
+
+
+def _influence(comparison: "Comparison") -> Rows:
+    values = comparison.influence.g2_without if comparison.influence else {}
+    return ({"unit": unit, "g2_without": value} for unit, value in values.items())
+
+
+_PARTS: dict[str, Callable[["Comparison"], Rows]] = {
+    "comparisons": lambda comparison: iter([{key: getattr(comparison, key) for key in _HEADLINE}]),
+    "tests": _tests,
+    "fits": _fits,
+    "coefficients": _coefficients,
+    "contrasts": _contrasts,
+    "sensitivity": _sensitivity,
+    "influence": _influence,
+    "findings": lambda comparison: map(dict, comparison.findings),
+}
+
+
+def _rows_of(part: str) -> Callable[["Comparison"], Rows]:
+    if part not in _PARTS:
+        raise wrong(f"Results have no table {part!r}.", suggestion(part, _PARTS))
+    return _PARTS[part]
+
+
+def comparison_frame(comparison: "Comparison", part: str) -> pd.DataFrame:
+    return pd.DataFrame(_rows_of(part)(comparison))
+
+
+def results_frame(results: "Results", part: str) -> pd.DataFrame:
+    rows = _rows_of(part)
+    return pd.DataFrame({"comparison": name, **row} for name, each in results.comparisons.items() for row in rows(each))
+
+
+def _table(frame: pd.DataFrame) -> str:
+    shown = frame.dropna(axis="columns", how="all").fillna(float("nan"))
+    return shown.to_html(index=False, na_rep="", float_format="{:.4g}".format, border=0) if len(frame) else ""
+
+
+def _paragraph(title: str, text: str) -> str:
+    # The classes keep a notebook from reading dollar signs in users' text as mathematics.
+    return f'<p class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b> {escape(text)}</p>'
+
+
+def comparison_html(comparison: "Comparison") -> str:
+    verdict = "Refused."
+    if comparison.verdict == "valid":
+        g2 = (
+            ""
+            if comparison.g2 is None
+            else f"G² {comparison.g2:.2f}" + (f" on {comparison.df} df, " if comparison.df else ", ")
+        )
+        verdict = (
+            f"{g2}{p_text(comparison.p)} ({CALIBRATIONS[comparison.calibration]})."
+            if comparison.calibration
+            else "Valid."
+        )
+    tables = (_table(comparison_frame(comparison, part)) for part in ("fits", "tests", "contrasts", "sensitivity"))
+    findings = (_paragraph(f"{f.severity.capitalize()}:", f"{f.message} {f.remedy or ''}") for f in comparison.findings)
+    return "".join([_paragraph(verdict, comparison.calibration_reason or ""), *findings, *tables])
+
+
+def results_html(results: "Results") -> str:
+    parts = [_paragraph(results.title or "Results", "" if results.mode == "real" else results.mode.upper())]
+    parts.append(_table(results_frame(results, "comparisons")))
+    if len(results.comparisons) == 1:
+        parts += map(comparison_html, results.comparisons.values())
+    else:
+        findings = results_frame(results, "findings")
+        parts.append(_table(findings[findings["severity"] != "note"]) if len(findings) else "")
+    for section in (results.tables, results.searches, results.candidates):
+        parts += (_paragraph(f"{name}:", "; ".join(analysis.lines())) for name, analysis in section.items())
+    return "".join(parts)
