@@ -80,8 +80,12 @@ class Reading:
     def inferred(self, roles: Collection[Role]) -> Column:
         """The type of an undeclared column. A doubt that would change a model is an error."""
         cells = self.cells
-        if {*roles} - {"name"} in ({"group"}, {"factor"}, {"group", "factor"}):
-            return Column(type="factor" if "factor" in roles else "id")
+        if (uses := {*roles} - {"name"}) == {"group"}:
+            return Column(type="id")
+        if uses - {"group"} == {"factor"} and (
+            cells.is_text or cells.value_labels or self.plain is None or self._padded
+        ):
+            return Column(type="factor")
         if cells.levels:
             return Column(type="ordered" if cells.is_ordered else "factor")
         if cells.value_labels and cells.is_numeric:
@@ -115,15 +119,20 @@ class Reading:
             )
         return Column(type="factor" if labelled else "number")
 
+    @cached_property
+    def _padded(self) -> list[str]:
+        """An example of whole numbers with leading zeros, if there are any."""
+        if self.cells.is_numeric or (self.plain is not None and (self.plain[:100] % 1 > 0).any()):
+            return []
+        starting = pc.unique(self.cells.values.filter(pc.starts_with(self.cells.values, "0")))
+        return starting.filter(pc.match_substring_regex(starting, r"^0[0-9]+$"))[:1].to_pylist()
+
     def _number_or_code(self, roles: Collection[Role]) -> Column:
-        values = self.cells.values
-        if not self.cells.is_numeric and "term" in roles:
-            starting = values.filter(pc.starts_with(values, "0"))
-            if len(padded := starting.filter(pc.match_substring_regex(starting, r"^0[0-9]+$"))):
-                raise wrong(
-                    f"Values such as {padded[0].as_py()!r} may be codes or numbers.",
-                    "Declare the column with `type: factor` or `type: number`.",
-                )
+        if "term" in roles and self._padded:
+            raise wrong(
+                f"Values such as {self._padded[0]!r} may be codes or numbers.",
+                "Declare the column with `type: factor` or `type: number`.",
+            )
         return Column(type="number")
 
     def _numbers(self, column: Column) -> Converted:
@@ -158,14 +167,14 @@ class Reading:
         """For each distinct value, the level that its label or its code matches, else itself, or None if missing."""
         level, missing = Matcher(levels), Matcher(column.missing)
 
-        def name(text: str, code: str) -> str | None:
+        def name(text: str, code: str, pointed: str) -> str | None:
             if missing(text) is not None or missing(code) is not None or text == "":
                 return None
             if text == "NA":
                 return text if text in levels else None
-            return level(text) or level(code) or level(text.replace(",", ".")) or text
+            return level(text) or level(code) or level(pointed) or pointed
 
-        return list(map(name, self.texts, self.stored))
+        return list(map(name, self.texts, self.stored, self.notation.with_point(self.texts)))
 
     def _in_order(self, names: list[str | None]) -> list[str]:
         present = set(filter(None, names))

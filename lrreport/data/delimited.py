@@ -34,7 +34,9 @@ def _as_utf8(content: bytes) -> bytes:
     if not content.isascii():
         from charset_normalizer import from_bytes
 
-        match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100.0)
+        # Its own ranking can prefer Windows-1252 for valid UTF-8 with signs such as − and ≥.
+        match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
         content = match.output() if match else b"\0"
     if b"\0" in content:
         raise wrong(

@@ -23,7 +23,7 @@ def damaged(detail: object) -> InputError:
 
 
 def read_workbook(content: bytes, sheet: str | None, expected: Collection[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -31,15 +31,21 @@ def read_workbook(content: bytes, sheet: str | None, expected: Collection[str]) 
         sheets = {tidy(name): name for name in book.sheet_names}
         if sheet is not None and tidy(sheet) not in sheets:
             raise wrong(f"The workbook has no sheet {sheet!r}.", suggestion(sheet, sheets))
-        page = book.get_sheet_by_name(sheets[tidy(sheet)] if sheet else [*visible, *book.sheet_names][0])
+        name = sheets[tidy(sheet)] if sheet else [*visible, *book.sheet_names][0]
+        can_merge = b"opendocument" not in content[:200]
+        page = book.get_sheet_by_name(name, load_merged_cells=can_merge)
     except CalamineError as error:
         raise damaged(error) from None
-    rows = page.to_python()
+    rows = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in page.to_python(preserve_errors=True)
+    ]
     if not rows or not page.start:
         raise wrong(f"The sheet {page.name!r} is empty.", "Name the sheet with the data under `sheet`.")
     at = header_index([[text_of(cell).strip() for cell in row] for row in rows[:HEAD_ROWS]], expected)
     first_row, first_column = page.start
-    for (top, left), (bottom, _) in page.merged_cell_ranges or ():  # a cell merged downwards holds for all its rows
+    for (top, left), (bottom, _) in page.merged_cell_ranges if can_merge else ():
+        # A cell that is merged downwards holds for all its rows.
         if top - first_row > at and 0 <= left - first_column < page.width:
             for row in rows[top - first_row + 1 : bottom - first_row + 1]:
                 row[left - first_column] = rows[top - first_row][left - first_column]
@@ -65,6 +71,8 @@ def read_statistical(content: bytes, kind: str) -> Table:
         reader = getattr(pyreadstat, f"read_{kind}")
         return reader(io.BytesIO(content), disable_datetime_conversion=True, output_format="dict", **options)
 
+    if content.startswith(b"<stata_dta>") and b"</stata_dta>" not in content[-100:]:
+        raise damaged("its end, with the value labels, is missing")
     try:
         try:
             columns, about = read()

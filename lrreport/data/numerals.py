@@ -78,6 +78,13 @@ class Notation:
         numbers = _cast(values)
         return None if numbers is None or np.isinf(numbers).any() else numbers
 
+    def with_point(self, texts: list[str]) -> list[str]:
+        """Levels that are all numbers with a decimal comma, as a file with decimal points would name them."""
+        written = [text for text in texts if text not in BLANKS]
+        if self._separator in ("", ",") or not all(map(is_numeral, written)) or _marks_shown(written) != {","}:
+            return texts
+        return [text.translate(_PLAIN[","]) for text in texts]
+
     def _point_in_doubt(self, values: pa.Array, head: list[str]) -> bool:
         if "." in _marks_shown(text for text in head if "." in text):
             return False
@@ -93,15 +100,17 @@ class Notation:
         elif shown:  # the rarer mark is then reported cell by cell
             mark = max(_STYLES, key=lambda mark: sum(reading(text, mark) is not None for text in texts))
         else:
-            mark = self._settled([text for text in texts if reading(text, ".") != reading(text, ",")])
+            mark = self._settled(texts)
         return [reading(text, mark) for text in texts]
 
-    def _settled(self, doubtful: list[str]) -> str:
-        if not doubtful:
+    def _settled(self, texts: list[str]) -> str:
+        """The decimal mark of a column that does not show its own."""
+        if not (doubtful := [text for text in texts if reading(text, ".") != reading(text, ",")]):
             return "."
         if len(self._marks_in_file) == 1 and (self._marks_in_file == {"."} or self._separator != ","):
             return next(iter(self._marks_in_file))
-        if self._separator != ";" and "," not in "".join(doubtful) and "," not in self._marks_in_file:
+        may_be_grouped = self._separator == ";" or "," in self._marks_in_file or any(map(str.isdigit, texts))
+        if "," not in "".join(doubtful) and (self._separator in ("", ",") or not may_be_grouped):
             return "."
         text = doubtful[0]
         raise wrong(

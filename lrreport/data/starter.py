@@ -54,6 +54,8 @@ def starter_plan(data_file: Path, plan_folder: Path, sheet: str | None = None) -
         found = {name: _examined(name, table, notation) for name in names}
         unit = _first_named(_UNITS, (entry for entry in found.values() if entry.values.notna().all()))
         family, response, term = _first_model(found)
+    reduced, full = ("1", str(Name(term.name))) if term else ("0", "1")
+    question = f"Does the outcome depend on {term.column.label or term.name}?" if term else "Is the intercept zero?"
     lines = [
         "# A starter plan. Edit it, try it with `lrreport check`, then make the report with `lrreport run`.",
         "lrreport: 1",
@@ -66,6 +68,8 @@ def starter_plan(data_file: Path, plan_folder: Path, sheet: str | None = None) -
         f"  unit: {_quoted(unit.name)}  # a guess" if unit else "  # unit: patient",
         "  # The population: only rows that pass this condition are analysed.",
         _population(found),
+        "  # To test every row of a count matrix, make `file` the table of samples and `count` the response:",
+        "  # features: {file: counts.tsv, sample: library, name: count}",
         "  # Types: number, count, binary, factor, ordered, id. A factor's first level is its reference.",
         "  # Add min, max, required or missing (codes such as -99) to have them checked.",
         "  columns:",
@@ -73,12 +77,12 @@ def starter_plan(data_file: Path, plan_folder: Path, sheet: str | None = None) -
         "",
         "# A guess, to show the form: put in your own response, family and terms.",
         "models:",
-        f"  reduced: {{family: {family}, formula: {_quoted(f'{response} ~ 1')}}}",
-        f"  full: {{family: {family}, formula: {_quoted(f'{response} ~ {Name(term)}')}}}",
+        f"  reduced: {{family: {family}, formula: {_quoted(f'{response} ~ {reduced}')}}}",
+        f"  full: {{family: {family}, formula: {_quoted(f'{response} ~ {full}')}}}",
         "",
         "comparisons:",
         "  main:",
-        f"    question: {_quoted(f'Does the outcome depend on {found[term].column.label or term}?')}",
+        f"    question: {_quoted(question)}",
         "    models: [reduced, full]",
         "    # status: prespecified  # only if it was planned before the data were seen",
         "",
@@ -130,17 +134,19 @@ def _first_named(patterns: Iterable[str], entries: Iterable[_Found]) -> _Found |
     return next(matches, None)
 
 
-def _first_model(found: dict[str, _Found]) -> tuple[str, str, str]:
-    """A family, a response and one term."""
+def _first_model(found: dict[str, _Found]) -> tuple[str, str, _Found | None]:
+    """A family, a response and, if there is another column to use, one term."""
     usable = [entry for entry in found.values() if entry.is_usable]
-    if len(usable) < 2:
+    if not usable:
         raise wrong(
-            f"No two columns could serve as an outcome and a predictor (the file has {len(found)}).",
+            "No column could serve as an outcome.",
             "Give a table with a header, one row for each observation, and one column for each variable.",
         )
+    if len(usable) == 1:
+        return _family(usable[0]), str(Name(usable[0].name)), None
     term = _first_named(_TREATMENTS, (entry for entry in usable if entry.values.nunique() <= _MOST_LEVELS))
     if {"AVAL", "CNSR"} <= {entry.name for entry in usable} and term:
-        return "cox", "Surv(AVAL, CNSR == 0)", term.name
+        return "cox", "Surv(AVAL, CNSR == 0)", term
     others = [entry for entry in usable if entry is not term]
     plain = [entry for entry in others if entry.column.type in ("number", "binary")]
     response = _first_named(_RESPONSES, others) or (plain or others)[-1]
@@ -148,7 +154,7 @@ def _first_model(found: dict[str, _Found]) -> tuple[str, str, str]:
     if term not in rest:
         term = next((entry for entry in rest if entry.column.type != "number"), None)
     term = term or (rest or [entry for entry in usable if entry is not response])[0]
-    return _family(response), str(Name(response.name)), term.name
+    return _family(response), str(Name(response.name)), term
 
 
 def _repeats(entry: _Found, response: _Found) -> bool:

@@ -1,5 +1,6 @@
 """A file's contents as it stores them, before the plan gives any column a type."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,8 @@ from lrreport.errors import wrong
 from lrreport.plan.fields import number_in
 
 HEAD_ROWS = 200  # searched for the header and the separator
+
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum(me)?:?|mean:?|average:?|overall:?|gesamt:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,20 @@ def table_of(names: Iterable[object], columns: Iterable[Cells], separator: str =
             break
     else:
         columns = tuple(Cells(cells.values.filter(pc.invert(blank))) for cells in columns)
+    _refuse_totals(columns)
     return Table(tuple(tidy(text_of(name)) for name in names), columns, separator)
+
+
+def _refuse_totals(columns: Sequence[Cells]) -> None:
+    for cells in columns:
+        if len(cells.values) and (last := cells.values[-1].as_py()) not in (None, ""):
+            is_summary = not cells.is_numeric and _SUMMARY.fullmatch(last.strip())
+            if is_summary and pc.sum(pc.equal(cells.values, last)).as_py() == 1:
+                raise wrong(
+                    f"The last row starts with {last!r}, so it seems to sum up the others.",
+                    "Remove it. If it is an observation, move it further up.",
+                )
+            return
 
 
 def header_index(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:

@@ -13,6 +13,8 @@ from lrreport.plan.syntax import Call, Name, columns_in
 Fault = tuple[str, str, str]
 """A key within the section that is checked, the cause and the remedy."""
 
+_MOST_SUGGESTED = 100  # names searched for a near miss, since thousands of faults may each ask
+
 
 def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]:
     """`unread` holds the dotted keys of entries that are left out of `plan` because they have faults of their own."""
@@ -53,7 +55,8 @@ def _under(place: str, faults: Iterator[Fault]) -> Iterator[Problem]:
 
 def _unknown(place: str, section: str, name: str, known: Collection[str], unread: Collection[str]) -> Iterator[Problem]:
     if name not in known and f"{section}.{name}" not in unread and section not in unread:
-        yield Problem(place, f"There is no {name!r} under `{section}`.", suggestion(name, known))
+        names = [*known, *(key.partition(".")[2] for key in sorted(unread) if key.startswith(f"{section}."))]
+        yield Problem(place, f"There is no {name!r} under `{section}`.", suggestion(name, names[:_MOST_SUGGESTED]))
 
 
 def _repeated(names: Collection[str]) -> list[str]:

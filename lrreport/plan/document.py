@@ -32,7 +32,8 @@ def read_document(content: bytes, name: str) -> Document:
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise wrong(
             f"This is not valid YAML: {error.problem}{begun}.",
-            "Indent with spaces, close every bracket, and put quotation marks round text with signs in it.",
+            "Use plain spaces, not tabs or no-break spaces; close every bracket; and put quotation marks round text "
+            "that has a colon, a comma or a backtick in it.",
             f"{name}, line {mark.line + 1}" if mark else name,
         ) from None
     except yaml.YAMLError:

@@ -13,9 +13,10 @@ from lrreport.plan.checks import plan_problems
 from lrreport.plan.document import read_document, write_document
 from lrreport.plan.fields import listed
 from lrreport.plan.messages import explained
-from lrreport.plan.schema import Data, Model, Plan
+from lrreport.plan.schema import Data, Model, Plan, Settings, Simulate
 
 _NAMED_SECTIONS = ("datasets", "models", "comparisons", "tables", "searches", "candidates")
+_FIXED_KEYS = {*Data.model_fields, *Simulate.model_fields, *Settings.model_fields}
 _BARE_PLAN: dict[str, Any] = {"lrreport": 1, "data": {}, "models": {}}
 
 
@@ -67,12 +68,12 @@ def _content(path: Path) -> bytes:
 def _located(error: InputError, path: Path | None, lines: Mapping[str, int]) -> InputError:
     def located(problem: Problem) -> Problem:
         key = problem.place
-        if path is None or key.partition(".")[0] not in {*Plan.model_fields, *lines.keys() & {key}}:
-            return problem
         while key and key not in lines:
             key = key.rpartition(".")[0]
-        if "." in problem.place and key == "data" and problem.place.split(".")[1] not in Data.model_fields:
-            return problem  # a file such as data.csv
+        section, _, rest = problem.place.partition(".")
+        is_unstated = section in Plan.model_fields and (not rest or rest in _FIXED_KEYS)
+        if path is None or not ("." in key or key == problem.place or is_unstated):
+            return problem  # a file, even one named data.csv
         return replace(problem, place=f"{path}{f', line {lines[key]}' if key else ''}, {problem.place}")
 
     return InputError(*map(located, error.problems))

@@ -146,7 +146,7 @@ class Contrast(Section):
     by: Label | None = None
     at: dict[Label, Value] = {}
     scale: Literal["difference", "ratio", "odds_ratio", "link"] = "difference"
-    quantity: Literal["mean", "hazard", "survival", "restricted_mean"] | None = None
+    quantity: Literal["mean", "hazard", "survival", "restricted_mean", "median"] | None = None
     time: float | None = Field(default=None, gt=0)  # at which a survival or restricted mean is read
     category: Label | None = None  # of an ordinal or multinomial response; left out, each in turn
     random_effects: Literal["conditional", "averaged"] = "conditional"
