@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Predicted:
     is_probability: bool = False
     label: str = ""  # tells it from the others of its contrast, such as the categories of a response
     linear: Quantity = linear_predictor  # what `scale: link` compares
-    scale: Literal["ratio"] | None = None  # the only scale on which it can be compared, whatever the contrast's default
+    geometric: bool = False  # `linear` is its log, and a ratio compares geometric means, as a hazard ratio does
     # Where more than θ is estimated (a baseline hazard): takes the model on the averaged rows, θ and the shares, and
     # gives the average's slopes in independent standard errors beyond θ, and each fitted row's influence through them.
     further: Callable[["Assembled", Array, Array], tuple[Array, Array]] | None = None
@@ -239,6 +239,10 @@ class Assembled:
         targets = np.eye(self.model.size)[block]
         return [Auxiliary(name, linear_target(weights), np.exp) for weights in targets]
 
+    def completed(self, contrast: schema.Contrast) -> schema.Contrast:
+        """The contrast, with whatever it leaves open set as suits this model."""
+        return contrast
+
     def predicted(self, contrast: schema.Contrast) -> list[Predicted]:
         if contrast.quantity not in (None, "mean") or contrast.time is not None or contrast.category is not None:
             raise wrong(
@@ -280,8 +284,11 @@ class Assembled:
         message = f"In {self.name!r} the dispersion is estimated at zero, so the fit is the Poisson one."
         return [Finding(code="boundary", severity="note", message=message)]
 
-    def withheld(self, theta: Array) -> tuple[Array, str] | None:
-        """Orthonormal directions of θ, (p, k), along which this fit supports no interval or test, and why."""
+    def withheld(self, theta: Array, variable: str | None = None) -> tuple[Array, str] | None:
+        """Orthonormal directions of θ, (p, k), along which this fit supports no interval or test, and why.
+
+        `variable` is the one that a contrast of predictions compares.
+        """
         return None
 
     def small_sample_df(self, theta: Array, directions: Array) -> float | None:

@@ -31,6 +31,7 @@ _PREPARERS = {
 class Analysed(NamedTuple):
     results: Results
     files: dict[str, bytes]
+    digests: dict[str, str]  # of every data file that was read
 
 
 def declared_provenance(analysis: schema.Analysis) -> Provenance:
@@ -62,6 +63,7 @@ def analyse(
     context = Context(plan.settings, workers or Workers())
     sections: dict[str, dict[str, Any]] = {"comparisons": {}}
     files: dict[str, bytes] = {}
+    digests = {name: digest for dataset in datasets.values() for name, digest in dataset.digests.items()}
     with one_thread():
         kept = _checked(loaded, datasets)
         keys: Iterable[str] = analyses
@@ -74,6 +76,7 @@ def analyse(
             origin = (provenance or {}).get(key) or declared_provenance(analyses[key])
             sections.setdefault(section, {})[name] = done.record.model_copy(update={"provenance": origin})
             files |= done.files
+            digests |= done.digests
     sections["comparisons"] = with_adjusted(sections["comparisons"], plan.settings.multiplicity)
     results = Results(
         title=plan.title,
@@ -82,7 +85,7 @@ def analyse(
         data={name: describe(dataset) for name, dataset in datasets.items()},
         **sections,
     )
-    return Analysed(results, files)
+    return Analysed(results, files, digests)
 
 
 def _checked(loaded: LoadedPlan, datasets: Mapping[str, Dataset]) -> dict[str, Prepared]:

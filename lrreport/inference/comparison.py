@@ -71,7 +71,8 @@ class PreparedComparison:
                     "p": tested.p,
                     "tests": tested.tests,
                 }
-            )
+            ),
+            digests=getattr(self.prediction, "digests", {}),
         )
 
     def _examine(self, tested: Tested, context: Context) -> tuple[dict[str, Any], list[Finding]]:

@@ -125,7 +125,7 @@ def could_have_random_slope(pair: Pair) -> bool:
         return False
     tested = [equation.column for equation in pair.equations]
     sloped = {name for part in larger.spec.formula.random for name in part.effects.covariates}
-    if larger.spec.correlation or sloped & set(columns_in(*(node for column in tested for node in column.term))):
+    if larger.spec.correlation or larger.accounts_for_units or sloped & set(columns_in(*(node for column in tested for node in column.term))):
         return False
     design = larger.designs["mean"]
     columns = design.coding.matrix(rows.frame)[[design.columns.index(column) for column in tested]].T

@@ -94,6 +94,8 @@ class Standardised:
                     "mean",
                 )
                 needed = (one - other).mean(axis=1, keepdims=True) if additive else np.c_[one, other]
+                if not additive and (origin := self.arms[0].origin) and origin.designs[name].absorbed is not None:
+                    needed -= np.tile(design.coding.matrix(origin.rows.frame.iloc[self.rows]), 2)  # a baseline fits these
                 if not design.estimable(needed).all():
                     return False
         return True
@@ -180,9 +182,8 @@ def contrast_targets(model: Assembled, contrast: schema.Contrast) -> Targets:
         made = {}
         for level, (rows, (one, other)) in arms.items():
             key = ", ".join(filter(None, [level if contrast.by else "", predicted.label])) or level
-            made[key] = Standardised(
-                (one, other), rows, predicted, scale, contrast.random_effects == "averaged", multiplier
-            )
+            averaged = contrast.random_effects == "averaged"
+            made[key] = Standardised((one, other), rows, predicted, "link" if predicted.geometric else scale, averaged, multiplier)
         first, *rest = made
         between = {key: Between(made[key], made[first]) for key in rest}
         noun = predicted.noun if scale == contrast.scale else f"geometric mean {model.spec.formula.columns[0]}"

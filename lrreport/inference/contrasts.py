@@ -46,12 +46,6 @@ class Request:
         )
 
 
-def on_own_scale(spec: schema.Contrast, model: Assembled) -> schema.Contrast:
-    """The contrast with the scale that its quantity dictates, if it does: a hazard has only ratios."""
-    scale = model.predicted(spec)[0].scale if spec.compare else None
-    return spec.model_copy(update={"scale": scale}) if scale else spec
-
-
 def check_contrast(spec: schema.Contrast, larger: Assembled, other: Assembled) -> None:
     """Raise whatever is wrong with a contrast, without fitting."""
     for name in [*(spec.compare or ()), *spec.at]:
@@ -128,14 +122,13 @@ def _estimates(
 
 
 def _wanted(request: Request, estimator: Estimator, target: Standardised | Combination | Between) -> Wanted:
-    fit, variance = estimator.fit, None
+    fit, variance, variable = estimator.fit, None, next(iter(request.spec.compare or ()), None)
     parts = [target.row, target.first] if isinstance(target, Between) else [target]
     standardised = [part for part in parts if isinstance(part, Standardised)]
     if request.variance == "population" and fit.assembled.is_plain:
         variance = sum(population_variance(part, fit.assembled, fit.theta, request.spec) for part in standardised)
     return Wanted(
-        target, np.exp if request.is_ratio else np.positive, target.linear, target.further(fit.theta), variance
-    )
+        target, np.exp if request.is_ratio else np.positive, target.linear, target.further(fit.theta), variance, variable)
 
 
 def _text(value: float | str) -> str:

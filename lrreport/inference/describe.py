@@ -94,7 +94,7 @@ def describe_fit(
     hypothesis = Hypothesis(settings.alpha)
     profile = settings.diagnostics and variance == "model"
     coefficients, curves = _coefficients(estimator, hypothesis, variance, names if profile else [])
-    auxiliary, auxiliary_curves = _auxiliaries(estimator, hypothesis, profile=profile, drawn=bool(index))
+    auxiliary, auxiliary_curves = _auxiliaries(estimator, hypothesis, limits=profile, drawn=bool(index))
     fields: dict[str, Any] = stated_fit(fit.assembled).model_dump() | {
         "objective": compared.assembled.objective,
         "loglik": compared.loglik,
@@ -133,23 +133,22 @@ def _coefficients(
 
 
 def _auxiliaries(
-    estimator: Estimator, hypothesis: Hypothesis, *, profile: bool, drawn: bool
+    estimator: Estimator, hypothesis: Hypothesis, *, limits: bool, drawn: bool
 ) -> tuple[dict[str, Estimate], dict[str, Profile]]:
-    fit, auxiliaries = estimator.fit, estimator.fit.assembled.auxiliaries()
-    estimates = {each.name: Estimate(estimate=each.shown(each.target(fit.theta[None])[0][0])) for each in auxiliaries}
+    fit, plain = estimator.fit, replace(estimator, reference=Reference())
+    wanted = {each.name: Wanted(each.target, each.shown) for each in fit.assembled.auxiliaries()}
     curves: dict[int, Profile] = {}
-    if profile and auxiliaries and estimator.can_profile(len(auxiliaries)):
-        wanted = [Wanted(each.target, each.shown) for each in auxiliaries]
-        plain = replace(estimator, reference=Reference())
-        found, curves = plain.profiled(wanted, hypothesis, drawn=_MOST_DRAWN if drawn else 0)
-        for name, limits in zip(estimates, found, strict=True):
-            if limits.interval == plain.reference.method:
-                estimates[name] = estimates[name].model_copy(
-                    update=limits.model_dump(include={"lower", "upper", "interval"})
-                )
+    if limits and plain.can_profile(len(wanted)):
+        found, curves = plain.profiled(list(wanted.values()), hypothesis, drawn=_MOST_DRAWN if drawn else 0)
+    elif limits:
+        found = [plain.wald(each, hypothesis) for each in wanted.values()]
+    else:
+        found = [Estimate(estimate=each.shown(each.target(fit.theta[None])[0][0])) for each in wanted.values()]
+    # Their standard errors are on scales that the report does not show.
+    estimates = {name: each.model_copy(update={"se": None, "p": None}) for name, each in zip(wanted, found, strict=True)}
     if fit.assembled.estimates_scale:
         estimates["Pearson dispersion"] = Estimate(estimate=fit.dispersion)
-    return estimates, {auxiliaries[place].name: curve for place, curve in curves.items()}
+    return estimates, {list(wanted)[place]: curve for place, curve in curves.items()}
 
 
 def cross_check(fit: Fitted) -> CrossCheck | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from lrreport.errors import InputError, Problems
 from lrreport.inference.calibration import Tested
 from lrreport.inference.contrast_targets import Targets
-from lrreport.inference.contrasts import Request, check_contrast, estimate_contrast, on_own_scale
+from lrreport.inference.contrasts import Request, check_contrast, estimate_contrast
 from lrreport.inference.default_contrasts import default_contrasts
 from lrreport.inference.intervals import Estimator, Reference, Variance, default_variance, reference_of
 from lrreport.inference.pair import Pair
@@ -23,7 +23,7 @@ def checked_contrasts(pair: Pair, comparison: schema.Comparison, place: str) -> 
     problems, contrasts = Problems(), {}
     for name, spec in comparison.contrasts.items() if not pair.refused else ():
         with problems.at(f"{place}.contrasts.{name}"):
-            spec = on_own_scale(spec, pair.larger).model_copy(update={"variance": planned_variance(spec, comparison)})
+            spec = pair.larger.completed(spec).model_copy(update={"variance": planned_variance(spec, comparison)})
             check_contrast(spec, pair.larger, pair.smaller)
             contrasts[name] = spec
     problems.raise_any()
@@ -35,7 +35,7 @@ def usable(contrasts: Mapping[str, schema.Contrast], pair: Pair) -> dict[str, sc
     kept = {}
     for name, spec in contrasts.items():
         try:
-            check_contrast(spec := on_own_scale(spec, pair.larger), pair.larger, pair.smaller)
+            check_contrast(spec := pair.larger.completed(spec), pair.larger, pair.smaller)
         except InputError:
             continue
         kept[name] = spec

@@ -65,6 +65,7 @@ class Wanted:
     linear: bool = True  # whether it is infinite when θ runs off in a direction that it depends on
     further: tuple[Array, Array] | None = None  # errors from beyond θ, such as a baseline hazard's, and their influence
     variance: float | None = None  # in place of the delta method's
+    variable: str | None = None  # the one that a contrast compares
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +113,6 @@ class Estimator:
     def sandwich(self) -> Sandwich:
         return sandwich(self.fit.assembled, self.fit.theta, self.blocks)
 
-    @cached_property
-    def _withheld(self) -> tuple[Array, str] | None:
-        return self.fit.assembled.withheld(self.fit.theta)
-
     def can_profile(self, count: int) -> bool:
         model = self.fit.model
         budget = _PROFILE_BUDGET * (10 if self.fit.separation else 1)
@@ -131,8 +128,9 @@ class Estimator:
         estimate = wanted.shown(value)
         if not gradient.any() and not wanted.further:
             return Estimate(estimate=estimate, note="fixed by the model")
-        if self._withheld and np.linalg.norm(gradient @ self._withheld[0]) > 1e-7 * np.linalg.norm(gradient):
-            return Estimate(estimate=estimate, note=self._withheld[1])
+        withheld = self.fit.assembled.withheld(self.fit.theta, wanted.variable)
+        if withheld and np.linalg.norm(gradient @ withheld[0]) > 1e-7 * np.linalg.norm(gradient):
+            return Estimate(estimate=estimate, note=withheld[1])
         se, df, method = self._spread(wanted, gradient, variance)
         if not se > 0 or df < 0.5:
             return Estimate(estimate=estimate, note="too few units for a standard error")

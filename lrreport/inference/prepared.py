@@ -12,6 +12,7 @@ from lrreport.results.base import Record
 class Done:
     record: Record
     files: Mapping[str, bytes] = field(default_factory=dict)  # further outputs, by their path in the run's folder
+    digests: Mapping[str, str] = field(default_factory=dict)  # the SHA-256 of further inputs, by their name in the plan
 
 
 class Prepared(Protocol):
