@@ -1,0 +1,26 @@
+"""Tables as CSV that a spreadsheet opens without running anything in them."""
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, csv
+
+_FORMULA_START = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """UTF-8 with no index. Numbers keep every digit, and what is missing is an empty cell.
+
+    Text that a spreadsheet would take for a formula gets an apostrophe in front. All other text is unchanged.
+    """
+    columns = [_inert(pa.array(column, from_pandas=True)) for _, column in frame.items()]
+    names = _inert(pa.array(map(str, frame.columns), pa.string())).to_pylist()
+    written = pa.BufferOutputStream()
+    csv.write_csv(pa.Table.from_arrays(columns, names), written)
+    return written.getvalue().to_pybytes()
+
+
+def _inert(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+    return compute.replace_substring_regex(cells, _FORMULA_START, r"'\1") if is_text else cells
