@@ -1,18 +1,62 @@
 """Non-nested tests and held-out prediction."""
 
-from lrreport.results.base import Number, Record
+from lrreport.results.base import Curve, Estimate, Number, Record
+
+
+class SimulatedDifference(Record):
+    """The log-likelihood difference, second minus first, in data simulated from one of the two fitted models."""
+
+    replicates: int
+    failed: int  # refits that failed; they count towards `p`
+    mean: Number
+    lower: Number  # the central 1 − alpha of the simulated differences
+    upper: Number
+    p: Number  # the chance of favouring the other model as much as the data do
+    density: Curve
 
 
 class Vuong(Record):
+    """A positive z favours the second model."""
+
     z: Number
     z_aic: Number
     z_bic: Number
-    p: Number
-    variance: Number
-    variance_p: Number
+    p: Number  # two-sided, of `z_aic`
+    variance: Number  # of one unit's log-likelihood difference
+    variance_p: Number  # small where the models can be told apart
+    distinguishable: bool
+    units: int
+    # The log-likelihood difference, and that less the difference in parameters. Only where the models are distinguishable.
+    difference: Estimate | None = None
+    difference_aic: Estimate | None = None
+    simulated: dict[str, SimulatedDifference] = {}  # by the model that made the data
+
+
+class Scores(Record):
+    """One scoring rule's mean over the held-out rows. The standard error is over units."""
+
+    by_model: dict[str, Number]
+    difference: Number  # second minus first
+    se: Number
+    lower: Number
+    upper: Number
 
 
 class Prediction(Record):
+    """Held-out log densities a row, where higher is better. A score that is minus infinity is null."""
+
     log_score: dict[str, Number]
-    difference: Number
-    se: Number
+    difference: Number  # second minus first
+    se: Number  # over units
+    lower: Number
+    upper: Number
+    brier: Scores | None = None  # for a binary response; lower is better
+    rows: int  # those that were scored
+    units: int
+    unscored: int = 0  # rows that a model could not predict, which are left out for both
+    weighted: bool = False  # by sampling weights
+    method: str  # "10-fold cross-validation by patient, stratified by the response, repeated 5 times"
+    folds: int | None = None
+    repeats: int | None = None
+    file: str | None = None  # of outside data
+    note: str | None = None  # why a score is null
