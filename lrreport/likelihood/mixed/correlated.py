@@ -1,0 +1,152 @@
+"""Gaussian residuals that are correlated within units: V = SRS, for standard deviations S and correlations R."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from lrreport.arrays import Array
+from lrreport.likelihood.family import Family
+from lrreport.likelihood.mixed.correlations import Structure
+from lrreport.likelihood.mixed.gaussian import Covariance, GaussianModel
+from lrreport.likelihood.mixed.matrices import invert
+from lrreport.likelihood.model import Sample
+from lrreport.likelihood.predictor import Predictor
+
+
+class Pattern(NamedTuple):
+    """Units that were seen at the same visits, and so share one correlation matrix."""
+
+    visits: Array
+    rows: Array  # (units, visits)
+
+
+def patterns_of(units: Array, visits: Array) -> list[Pattern]:
+    order, sizes, patterns = np.lexsort((visits, units)), np.bincount(units), []
+    for size in np.unique(sizes):
+        rows = order[sizes[units[order]] == size].reshape(-1, size)
+        seen, kinds = np.unique(visits[rows], axis=0, return_inverse=True)
+        patterns += [Pattern(these, rows[kinds == kind]) for kind, these in enumerate(seen)]
+    return patterns
+
+
+class PatternCovariance(Covariance):
+    def __init__(self, model: "CorrelatedResiduals", theta: Array, sample: Sample) -> None:
+        self.model, self.basis, log_variances = model, model.predictors[1].basis, model.eta(theta, sample)[1]
+        self.deviations, own = np.exp(log_variances / 2), theta[:, model.blocks["correlation"]]
+        self.matrices, self.changes = zip(*(model.structure.matrix(own, p.visits) for p in model.patterns), strict=True)
+        self.inverses, log_dets = zip(*map(invert, self.matrices), strict=True)
+        self.log_det, by_row = (
+            np.empty((len(theta), model.units)),
+            np.broadcast_to(log_variances, (len(theta), model.rows)),
+        )
+        for pattern, log_det in zip(model.patterns, log_dets, strict=True):
+            self.log_det[:, model.clusters[pattern.rows[:, 0]]] = log_det[:, None] + by_row[:, pattern.rows].sum(axis=2)
+
+    def solve(self, values: Array) -> Array:
+        return self.model.times(values / self.deviations, self.inverses) / self.deviations
+
+    def slopes(self, values: Array) -> Array:
+        scaled, basis = values * self.deviations, self.basis[:, None]
+        variances = (
+            basis * self.model.times(scaled, self.matrices) + self.model.times(basis * scaled, self.matrices)
+        ) / 2
+        return np.concatenate([variances, self.model.times(scaled, self.changes)]) * self.deviations
+
+    def traces(self) -> Array:
+        traces = np.empty((len(self.basis) + self.model.structure.size, len(self.log_det), self.model.rows))
+        traces[: len(self.basis)] = self.basis[:, None]
+        for pattern, inverse, changes in zip(self.model.patterns, self.inverses, self.changes, strict=True):
+            traces[len(self.basis) :, :, pattern.rows] = np.einsum("mij,kmij->kmi", inverse, changes)[:, :, None]
+        return traces
+
+
+class CorrelatedResiduals(GaussianModel):
+    """The dispersion's predictor gives each row's log variance. Weights must be the same throughout a unit."""
+
+    def __init__(
+        self,
+        family: Family,
+        predictors: Sequence[Predictor],
+        structure: Structure,
+        units: Array,
+        visits: Array,
+        restricted: bool = False,
+    ) -> None:
+        super().__init__(family, predictors, [("correlation", structure.size)])
+        self.structure, self.clusters, self.visits, self.restricted = structure, units, visits, restricted
+        self.units = int(units.max()) + 1
+
+    @cached_property
+    def patterns(self) -> list[Pattern]:
+        return patterns_of(self.clusters, self.visits)
+
+    @cached_property
+    def _unsorted(self) -> Array:
+        return np.argsort(np.concatenate([pattern.rows.ravel() for pattern in self.patterns]))
+
+    @property
+    def width(self) -> int:
+        return (self.rows + sum(len(pattern.visits) ** 2 for pattern in self.patterns)) // 2 + 1
+
+    @property
+    def cost(self) -> float:
+        vectors = self.size + self.restricted * self.predictors[0].size * (self.size - self.predictors[0].size) / 2
+        matrices = sum(
+            2e4 + (size := len(p.visits)) ** 2 * (size / 4 + 20 * self.structure.size) for p in self.patterns
+        )
+        return 6 * (self.rows * vectors * 15 + matrices)
+
+    def times(self, values: Array, matrices: Sequence[Array]) -> Array:
+        """Multiply each unit's values, (..., members, rows), by its pattern's matrix from the right."""
+        parts = [values.take(p.rows, axis=-1) @ matrix for p, matrix in zip(self.patterns, matrices, strict=True)]
+        flat = [part.reshape(*part.shape[:-2], p.rows.size) for p, part in zip(self.patterns, parts, strict=True)]
+        return np.concatenate(flat, axis=-1).take(self._unsorted, axis=-1)
+
+    def covariance(self, theta: Array, sample: Sample) -> Covariance:
+        return PatternCovariance(self, theta, sample)
+
+    def _roots(self, theta: Array, change: Callable[[Array], Array] = np.positive) -> list[Array]:
+        """The upper triangular U with UᵀU = R for each pattern, passed through `change`."""
+        own = theta[None, self.blocks["correlation"]]
+        matrices = (self.structure.matrix(own, pattern.visits)[0] for pattern in self.patterns)
+        return [change(np.linalg.cholesky(matrix + 1e-13 * np.eye(matrix.shape[1])).mT) for matrix in matrices]
+
+    def _whitened(self, values: Array, theta: Array, sample: Sample) -> Array:
+        """Each row's standardised departure from what the unit's earlier visits predict."""
+        return self.times(values * np.exp(-self.eta(theta[None], sample)[1] / 2), self._roots(theta, np.linalg.inv))
+
+    def simulate(self, theta: Array, rng: np.random.Generator, count: int) -> Array:
+        mean, log_variances = self.eta(theta[None])
+        return mean + np.exp(log_variances / 2) * self.times(
+            rng.standard_normal((count, self.rows)), self._roots(theta)
+        )
+
+    def cumulative(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        below = special.ndtr(self._whitened(sample.y - self.eta(theta[None], sample)[0], theta, sample)[0])
+        return below, below
+
+    def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        lines = self._whitened(self.predictors[0].basis, theta, sample) * np.sqrt(sample.weigh(np.ones(1)))
+        return np.pad(lines.T, ((0, 0), (0, self.size - len(lines)))), np.arange(self.rows)
+
+    def starts(self, sample: Sample) -> Iterator[Array]:
+        """Least squares with the moments of its residuals, and then with no correlation."""
+        plain = next(super().starts(sample))
+        theta, (mean, log_variances) = plain.copy(), self.eta(plain, sample)
+        residuals = (sample.y - mean) * np.exp(-log_variances / 2)
+        visits, places = np.unique(self.visits, return_inverse=True)
+        products, counts = np.zeros((len(theta), len(visits), len(visits))), np.zeros((len(visits), len(visits)))
+        dispersion = self.predictors[1]
+        change = dispersion.total(residuals**2 - 1) / self.rows
+        change = dispersion.total(np.log(np.maximum(1 + change @ dispersion.basis, 0.05))) / self.rows
+        theta[:, self.blocks[dispersion.name]] += change
+        residuals *= np.exp(-change @ dispersion.basis / 2)
+        for pattern in self.patterns:
+            values, cells = residuals[:, pattern.rows], np.ix_(*[places[pattern.rows[0]]] * 2)
+            products[:, *cells] += values.mT @ values
+            counts[cells] += len(pattern.rows)
+        theta[:, self.blocks["correlation"]] = self.structure.nearest(products, counts, visits)
+        yield from (theta, plain)

@@ -1,0 +1,116 @@
+"""A grouping factor with its random effects, and quick sums over groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from lrreport.arrays import Array
+
+
+class Sums:
+    """Takes values (..., rows) to their sums by group, (..., groups); with `columns`, to (columns, ..., groups)."""
+
+    def __init__(self, groups: Array, count: int, columns: Array | None = None) -> None:
+        self.count, self.lead = count, () if columns is None else (len(columns),)
+        columns = np.ones((1, len(groups))) if columns is None else columns
+        lines, rows = np.nonzero(columns)
+        shape = (len(columns) * count, len(groups))
+        self.matrix = sparse.csr_array((columns[lines, rows], (lines * count + groups[rows], rows)), shape)
+
+    def __call__(self, values: Array) -> Array:
+        *batch, rows = values.shape[:-1] + self.matrix.shape[1:]
+        flat = np.broadcast_to(values, (*batch, rows)).reshape(-1, rows)
+        sums = (self.matrix @ flat.T).reshape(*self.lead, self.count, len(flat))
+        return np.ascontiguousarray(sums.mT).reshape(*self.lead, *batch, self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Each level has effects Λu, with u standard normal, that add `basis` · Λu to the mean's predictor.
+
+    Λ is lower triangular, with one block for each independent term. Its entries are unconstrained, so a variance of
+    zero is an ordinary point at which the likelihood is smooth.
+    """
+
+    name: str
+    groups: Array  # each row's level, numbered from 0
+    basis: Array  # (effects, rows)
+    widths: tuple[int, ...]  # the effects of each term
+
+    @cached_property
+    def levels(self) -> int:
+        return int(self.groups.max()) + 1
+
+    @property
+    def width(self) -> int:
+        return len(self.basis)
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """The line and column of each parameter in Λ."""
+        term = np.repeat(np.arange(len(self.widths)), self.widths)
+        lines, columns = np.nonzero(np.tril(term[:, None] == term))
+        return lines, columns
+
+    @property
+    def size(self) -> int:
+        return len(self.entries[0])
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return np.flatnonzero(np.equal(*self.entries))
+
+    @cached_property
+    def sums(self) -> Sums:
+        return Sums(self.groups, self.levels)
+
+    def root(self, own: Array) -> Array:
+        """Λ, (members, effects, effects)."""
+        root = np.zeros((len(own), self.width, self.width))
+        root[:, *self.entries] = own
+        return root
+
+    def loadings(self, own: Array) -> Array:
+        """Λᵀ · basis, (effects, members, rows): how u enters each row."""
+        return self.root(own).transpose(2, 0, 1) @ self.basis
+
+    def by_row(self, by_level: Array) -> Array:
+        return by_level.take(self.groups, axis=-1)
+
+    def slopes(self, loadings: Array, values: Array) -> Array:
+        """(parameters, members, rows): the slopes of the rows' covariance matrix, each multiplied into `values`."""
+        lines, columns = self.entries
+        plain, loaded = (self.by_row(self.sums(part * values)) for part in (self.basis[:, None], loadings))
+        return self.basis[lines, None] * loaded[columns] + loadings[columns] * plain[lines]
+
+    def bend(self, own: Array, gradient: Array) -> Array:
+        """(members, parameters, parameters): the part of a function's Hessian that comes from the curve of Σ = ΛΛᵀ.
+
+        With G twice the function's gradient in Σ, its `gradient` in Λ is GΛ, from which G follows by substitution.
+        """
+        root, slope = self.root(own), self.root(gradient)
+        lines, columns = self.entries
+        for line, column in sorted(zip(lines, columns, strict=True), key=lambda entry: entry[::-1], reverse=True):
+            known = np.einsum("mk,mk->m", slope[:, line, column + 1 :], root[:, column + 1 :, column])
+            pivot = np.where(root[:, column, column] == 0, np.inf, root[:, column, column])
+            slope[:, line, column] = slope[:, column, line] = (slope[:, line, column] - known) / pivot
+        return slope[:, lines[:, None], lines] * (columns[:, None] == columns)
+
+
+def connected(groupings: Sequence[Array]) -> Array:
+    """The finest partition of the rows that splits no group of any grouping."""
+    if len(groupings) == 1:
+        return groupings[0]
+    from scipy.sparse.csgraph import connected_components
+
+    edges = np.cumsum([0, *(groups.max() + 1 for groups in groupings)])
+    others = np.concatenate([groups + edge for groups, edge in zip(groupings[1:], edges[1:], strict=False)])
+    links = (np.ones(len(others)), (np.tile(groupings[0], len(groupings) - 1), others))
+    return connected_components(sparse.coo_array(links, (edges[-1], edges[-1])), directed=False)[1][groupings[0]]
+
+
+def first_rows(groups: Array) -> Array:
+    return np.unique(groups, return_index=True)[1]

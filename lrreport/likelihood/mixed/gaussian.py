@@ -1,0 +1,175 @@
+"""Gaussian responses with mean Xβ and any covariance V(ψ), by maximum or restricted likelihood."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.likelihood.mixed.dependent import shared_out, slopes_of, split_weights
+from lrreport.likelihood.mixed.matrices import invert, outer_sum
+from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.newton import Local, inverse_root
+
+_LOG_TWO_PI = np.log(2 * np.pi)
+
+
+class Covariance(ABC):
+    """V for each member of a batch. Vₖ is its slope in the k-th parameter of ψ."""
+
+    log_det: Array  # (members, clusters)
+
+    @abstractmethod
+    def solve(self, values: Array) -> Array:
+        """V⁻¹ · values, for values (vectors, members, rows)."""
+
+    @abstractmethod
+    def slopes(self, values: Array) -> Array:
+        """Vₖ · values, (parameters, members, rows), for values (members, rows)."""
+
+    @abstractmethod
+    def traces(self) -> Array:
+        """(parameters, members, rows): parts that add up, over each cluster, to its trace of V⁻¹Vₖ."""
+
+
+class Solved(NamedTuple):
+    covariance: Covariance
+    residuals: Array
+    weighted: Array  # V⁻¹ · residuals, in one copy of each cluster
+    copies: Array | None  # of each row's cluster
+    log_det: Array
+
+    def copied(self, values: Array) -> Array:
+        return values if self.copies is None else values * self.copies
+
+
+class GaussianModel(Model):
+    """ℓ = −½ (rᵀV⁻¹r + log |V| + n log 2π) for residuals r, and θ is β and then ψ.
+
+    The restricted likelihood is the density of orthonormal error contrasts, so it does not depend on how X is coded.
+    It adds ½ (p log 2π + log |XᵀX| − log |XᵀV⁻¹X|).
+    """
+
+    restricted: bool
+    clusters: Array
+
+    @abstractmethod
+    def covariance(self, theta: Array, sample: Sample) -> Covariance: ...
+
+    def bend(self, theta: Array, gradient: Array, curvature: Array) -> None:
+        """Add to `curvature` any part that comes from V's own curve in ψ, and that does not vanish at the maximum."""
+
+    def steps(self, theta: Array) -> Array:
+        """Small changes of each parameter of ψ, for differences."""
+        return np.where(np.arange(self.size) < self.predictors[0].size, 0, 1e-4)
+
+    def _solved(self, theta: Array, sample: Sample) -> Solved:
+        theta = np.broadcast_to(theta, (max(len(theta), len(sample)), self.size))
+        sample, copies = split_weights(sample, self.clusters)
+        covariance, residuals = self.covariance(theta, sample), sample.y - self.eta(theta, sample)[0]
+        weighted = covariance.solve(residuals[None])[0]
+        if copies is None:
+            return Solved(covariance, residuals, weighted, None, covariance.log_det)
+        return Solved(covariance, residuals, weighted, copies[:, self.clusters], covariance.log_det * copies)
+
+    def _in_mean(self, solved: Solved) -> tuple[Array, Array]:
+        """V⁻¹X, (p, members, rows), and XᵀV⁻¹X."""
+        basis = self.predictors[0].basis
+        columns = solved.covariance.solve(basis[:, None])
+        return columns, (solved.copied(columns) @ basis.T).swapaxes(0, 1)
+
+    def _restriction(self, solved: Solved, sample: Sample, columns: Array, information: Array) -> tuple[Array, Array]:
+        """log |XᵀV⁻¹X|, and each row's part of minus its slopes in ψ."""
+        if sample.weights is not None:  # a deletion may leave some columns undetermined
+            basis = self.predictors[0].basis
+            sizes, axes = np.linalg.eigh(outer_sum(basis[:, None] * sample.weights, basis[:, None]))
+            information = information + (axes * (sizes < 1e-9 * self.rows)[:, None]) @ axes.mT
+        inverse, log_det = invert(information)
+        partners = (inverse @ columns.swapaxes(0, 1)).swapaxes(0, 1)
+        slopes = (solved.covariance.slopes(one) * other for one, other in zip(columns, partners, strict=True))
+        return log_det, sum(slopes, np.zeros(1))
+
+    def _by_row(self, theta: Array, sample: Sample) -> tuple[Solved, Array, Array, Array, Array]:
+        """Also ℓ, each row's part of its slopes in ψ, the vectors VₖV⁻¹r, and XᵀV⁻¹X."""
+        solved = self._solved(theta, sample)
+        columns, information = self._in_mean(solved)
+        misfit = np.einsum("mi,mi->m", solved.copied(solved.weighted), solved.residuals) + solved.log_det.sum(axis=1)
+        moves = solved.covariance.slopes(solved.weighted)
+        slopes = moves * solved.weighted
+        slopes -= solved.covariance.traces()
+        if self.restricted:
+            log_det, more = self._restriction(solved, sample, columns, information)
+            misfit, slopes = misfit + log_det, slopes + more
+        return solved, -0.5 * misfit, solved.copied(slopes) / 2, moves, information
+
+    def local(self, theta: Array, sample: Sample) -> Local:
+        """The curvature in ψ is the average of the observed and the expected, in which the costly traces cancel."""
+        solved, value, slopes, moves, information = self._by_row(theta, sample)
+        basis, weighted = self.predictors[0].basis, solved.copied(solved.covariance.solve(moves))
+        gradient = np.hstack([solved.copied(solved.weighted) @ basis.T, slopes.sum(axis=2).T])
+        cross, size = (weighted @ basis.T).swapaxes(0, 1), len(basis)
+        ridge = 1e-12 * np.trace(information, axis1=1, axis2=2)[:, None, None] + 1e-300
+        through = cross @ np.linalg.solve(np.nan_to_num(information + ridge * np.eye(size)), cross.mT)
+        curvature = np.empty((len(value), self.size, self.size))
+        curvature[:, :size, :size], curvature[:, size:, :size], curvature[:, :size, size:] = (
+            information,
+            cross,
+            cross.mT,
+        )
+        curvature[:, size:, size:] = (outer_sum(moves, weighted) + through) / 2
+        self.bend(np.broadcast_to(theta, gradient.shape), gradient, curvature)
+        return Local(value, gradient, curvature)
+
+    def constant(self, theta: Array, sample: Sample) -> Array:
+        free = self.predictors[0].size * self.restricted
+        return sample.total(np.full((1, 1), -0.5 * _LOG_TWO_PI)) + 0.5 * free * (_LOG_TWO_PI + np.log(self.rows))
+
+    def log_densities(self, theta: Array, sample: Sample) -> Array:
+        """The restriction belongs to no row, and is left out."""
+        solved = self._solved(theta, sample)
+        misfit = solved.copied(solved.weighted) * solved.residuals + shared_out(solved.log_det, self.clusters)
+        return -0.5 * (misfit + sample.weigh(np.full((1, 1), _LOG_TWO_PI)))
+
+    def scores(self, theta: Array, sample: Sample) -> Array:
+        solved, _, slopes, _, _ = self._by_row(theta[None], sample)
+        return np.vstack([self.predictors[0].basis * solved.copied(solved.weighted), slopes[:, 0]]).T
+
+    def information(self, theta: Array, sample: Sample) -> Array:
+        """β and ψ are orthogonal. For ψ it is the observed information with β profiled out, where that is positive."""
+        size, curvature = self.predictors[0].size, self.local(theta[None], sample).curvature[0]
+        information = np.zeros_like(curvature)
+        information[:size, :size], cross = curvature[:size, :size], curvature[size:, :size]
+        if size < self.size:
+            slopes = slopes_of(lambda at: self._by_row(at, sample)[2].sum(axis=2).T, theta, self.steps(theta))
+            through = cross @ np.linalg.lstsq(curvature[:size, :size], cross.T)[0]
+            observed = -(slopes + slopes.T) / 2 - through
+            scale = np.sqrt(np.abs(np.diag(observed))) + 1e-300
+            positive = np.isfinite(observed).all() and np.linalg.eigvalsh(observed / scale / scale[:, None])[0] > -1e-6
+            information[size:, size:] = observed if positive else curvature[size:, size:] - through
+        return information
+
+
+class Satterthwaite:
+    """Degrees of freedom for Wald tests of β, from the variance that the estimate of ψ gives to that of β's."""
+
+    def __init__(self, model: GaussianModel, theta: Array, sample: Sample) -> None:
+        size, information = model.predictors[0].size, model.information(theta, sample)
+        self.covariance = np.linalg.inv(information[:size, :size])
+        slopes = slopes_of(lambda at: model._in_mean(model._solved(at, sample))[1], theta, model.steps(theta))
+        blocks: Sequence[slice] = list(model.blocks.values())
+        root = inverse_root(information, blocks)[size:]
+        # The slopes of β's covariance along independent errors of ψ, each of unit variance.
+        self.slopes = np.tensordot(root.T, self.covariance @ slopes.reshape(-1, size, size) @ self.covariance, 1)
+
+    def df(self, contrasts: Array) -> float:
+        """Of one contrast, 2 var² / Var(var). Several are made independent and joined as by Fai and Cornelius (1996)."""
+        variances, axes = np.linalg.eigh(contrasts @ self.covariance @ contrasts.T)
+        lines = axes.T @ contrasts
+        noise = (np.einsum("ci,kij,cj->kc", lines, self.slopes, lines, optimize=True) ** 2).sum(axis=0)
+        each = 2 * variances**2 / np.maximum(noise, 2e-9 * variances**2)
+        if np.ptp(each) < 1e-6 * each.max():
+            return float(each.mean())
+        if each.min() <= 2:
+            return 2.0
+        return float(2 + len(each) / (1 / (each - 2)).sum())

@@ -1,0 +1,40 @@
+"""Algebra on many matrices at once. Tiny ones have their indices first, so that each step is one long array."""
+
+import numpy as np
+
+from lrreport.arrays import Array
+
+
+def invert(matrices: Array) -> tuple[Array, Array]:
+    """The inverses of matrices (..., d, d), and their log determinants: NaN where one is not positive."""
+    sign, log_det = np.linalg.slogdet(matrices)
+    sound = (sign > 0) & np.isfinite(log_det)
+    if not sound.all():
+        matrices = np.where(sound[..., None, None], matrices, np.eye(matrices.shape[-1]))
+    return np.linalg.inv(matrices), np.where(sound, log_det, np.nan)
+
+
+def outer_sum(left: Array, right: Array) -> Array:
+    """(members, i, j): the sum over items of left · rightᵀ, for arrays (i or j, ..., members, items)."""
+    products = np.moveaxis(left, 0, -2) @ np.moveaxis(right, 0, -1)
+    return products if products.ndim == 3 else products.sum(axis=0)
+
+
+def times_small(matrices: Array, vectors: Array) -> Array:
+    """The products of many small matrices, (i, j, members, items), and vectors, (j, ..., members, items)."""
+    return np.einsum("ijmn,j...mn->i...mn", matrices, vectors)
+
+
+def invert_small(matrices: Array) -> tuple[Array, Array]:
+    """Invert many small positive definite matrices, (q, q, ...), in place. Also gives their log determinants."""
+    log_det = np.zeros(matrices.shape[2:])
+    for k in range(len(matrices)):
+        log_det += np.log(matrices[k, k])
+        reciprocal = 1 / matrices[k, k]
+        matrices[k, k] = 1
+        matrices[k] *= reciprocal
+        for other in (*range(k), *range(k + 1, len(matrices))):
+            multiple = matrices[other, k].copy()
+            matrices[other, k] = 0
+            matrices[other] -= multiple * matrices[k]
+    return matrices, log_det
