@@ -1,10 +1,25 @@
 """The one seam for parallel work. Tasks are fixed beforehand, so no result depends on where they run."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+import pickle
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from queue import SimpleQueue
+from threading import Thread
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import cloudpickle
 from threadpoolctl import threadpool_limits
+
+from lrreport.errors import LrreportError, wrong
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -12,25 +27,76 @@ Result = TypeVar("Result")
 Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
 """Passes on results as they come, given their number and a label."""
 
-_WORTH_PROCESSES = 1.5e9  # nominal nanoseconds: starting the processes takes about a third of this
+_WORTH_A_PROCESS = 6e8  # nominal nanoseconds: about what a process takes to start
+_CONNECTING = 10  # seconds
+_WITHOUT_WORKERS = 120  # seconds for which a cluster may have none
+_SHARED_PACKAGES = ("lrreport", "numpy", "scipy")
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Processes and connections are opened when first needed, and closed at the end of a `with` block."""
+
     jobs: int | None = 1  # None: every core
     progress: Progress | None = None
+    scheduler: str | None = None  # the address of a Dask scheduler, whose workers then do the work
+    _opened: ExitStack = field(default_factory=ExitStack, init=False, repr=False, compare=False)
+    _helpers: list[Executor] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    def __enter__(self) -> Self:
+        if self.scheduler:
+            self._client  # noqa: B018 (a wrong address is reported before any work is done)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._helpers.clear()
+        vars(self).pop("_client", None)
+        self._opened.close()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A task has no workers of its own."""
+        return Workers, ()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str, cost: float) -> list[Result]:
-        """`function` of each task, in order. `cost` is the work of all of them, in the units of `Model.cost`."""
-        results: Iterable[Result] = map(function, tasks)
-        if self.jobs != 1 and len(tasks) > 1 and cost > _WORTH_PROCESSES:
-            from joblib import Parallel, delayed
+        """`function` of each task, in order. `cost` is the work of all of them, in the units of `Model.cost`.
 
-            pool = Parallel(self.jobs or -1, return_as="generator", max_nbytes=None)
-            results = pool(delayed(_on_one_thread)(function, task) for task in tasks)
-        if self.progress and cost > _WORTH_PROCESSES / 3:
+        Whatever the tasks share belongs in `function`, which each process receives once.
+        """
+        results: Iterable[Result]
+        if self.scheduler:
+            results = _on_cluster(self._client, function, tasks)
+        elif helpers := self._enlisted(min(len(tasks) - 1, int(cost / _WORTH_A_PROCESS / 2))):
+            results = _shared_out(helpers, function, tasks)
+        else:
+            results = map(_as_if_sent(function), tasks)
+        if self.progress and cost > _WORTH_A_PROCESS:
             results = self.progress(results, len(tasks), label)
         return list(results)
+
+    def _enlisted(self, useful: int) -> list[Executor]:
+        """Further processes beside this one, as many as are useful and allowed."""
+        if self.jobs == 1 or useful < 1:
+            return []
+        from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+
+        count = min(useful, (self.jobs or cpu_count()) - 1)
+        while len(self._helpers) < count:
+            self._helpers.append(helper := ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"}))
+            self._opened.callback(helper.shutdown, kill_workers=True)
+        return self._helpers[:count]
+
+    @cached_property
+    def _client(self) -> "Client":
+        try:
+            from distributed import Client
+        except ImportError:
+            raise wrong("Dask is not installed.", 'Run: pip install "lrreport[cluster]"', "--scheduler") from None
+        try:
+            client = Client(self.scheduler, timeout=_CONNECTING, set_as_default=False)
+        except (OSError, ValueError) as error:
+            remedy = "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
+            raise wrong(f"No Dask scheduler answers at {self.scheduler} ({error}).", remedy, "--scheduler") from None
+        return self._opened.enter_context(client)
 
 
 def one_thread() -> threadpool_limits:
@@ -38,6 +104,111 @@ def one_thread() -> threadpool_limits:
     return threadpool_limits(1)
 
 
-def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
-    with one_thread():
-        return function(task)
+def _as_if_sent(function: Callable[[Task], Result]) -> Callable[[Task], Result]:
+    """Sending compacts a strided array, which can change the order of a sum. Other arrays are not copied here."""
+    buffers: list[pickle.PickleBuffer] = []
+    return pickle.loads(cloudpickle.dumps(function, 5, buffers.append), buffers=buffers)
+
+
+# Local processes.
+
+_received: dict[str, Callable[[Any], Any]] = {}  # in a helper process
+
+
+def _receive(function: bytes) -> None:
+    _received["function"] = pickle.loads(function)
+    one_thread()
+
+
+def _apply(task: Any) -> Any:
+    return _received["function"](task)
+
+
+def _shared_out(helpers: list[Executor], function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """This process starts at once and each helper joins in when it is ready, so nobody waits for a slow start.
+
+    A task that fails in a helper, as when that is killed, is done here. A fault of its own is then raised here too.
+    """
+    waiting, sent, here = deque(range(len(tasks))), cloudpickle.dumps(function), _as_if_sent(function)
+    returned: SimpleQueue[tuple[int, list[Result]]] = SimpleQueue()
+
+    def feed(helper: Executor, ready: Any) -> None:
+        with suppress(Exception):
+            ready.result()
+            while True:
+                index, outcome = waiting.popleft(), []
+                try:
+                    outcome.append(helper.submit(_apply, tasks[index]).result())
+                finally:
+                    returned.put((index, outcome))
+
+    for helper in helpers:
+        with suppress(BrokenExecutor):
+            ready = helper.submit(_receive, sent)
+            for _ in range(2):  # so that a helper's next task is there when it finishes one
+                Thread(target=feed, args=(helper, ready), daemon=True).start()
+    done: dict[int, Result] = {}
+    try:
+        for wanted in range(len(tasks)):
+            while wanted not in done:
+                index, outcome = _next_task(waiting, returned)
+                done[index] = outcome[0] if outcome else here(tasks[index])
+            yield done.pop(wanted)
+    finally:
+        waiting.clear()
+
+
+def _next_task(waiting: deque[int], returned: SimpleQueue[tuple[int, list[Result]]]) -> tuple[int, list[Result]]:
+    """A task that a helper has handed back, or else one that nobody has begun, or else the next to come back."""
+    if returned.empty():
+        with suppress(IndexError):
+            return waiting.popleft(), []
+    return returned.get()
+
+
+# A Dask cluster.
+
+
+def _on_cluster(client: "Client", function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """The scheduler keeps the function and the tasks, and so can repeat whatever a lost worker held."""
+    ours = {name: version(name) for name in _SHARED_PACKAGES}
+
+    # Defined here so that it is sent whole, and can report on a worker that lacks lrreport.
+    def apply(task: bytes, function: bytes) -> Any:
+        from importlib.metadata import distributions
+
+        for name, wanted in ours.items():
+            if (found := next((each.version for each in distributions(name=name)), "none")) != wanted:
+                raise ImportError(f"its version of {name} is {found}, and this run's is {wanted}")
+        from threadpoolctl import threadpool_limits
+
+        work = pickle.loads(function)
+        threadpool_limits(1)  # never restored, since the worker's other threads may be at work
+        return work(pickle.loads(task))
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        shared = client.submit(bytes, cloudpickle.dumps(function), pure=False)
+        futures = deque(client.submit(apply, cloudpickle.dumps(task), shared, pure=False) for task in tasks)
+    while futures:
+        yield _awaited(client, futures.popleft())
+
+
+def _awaited(client: "Client", future: "Future") -> Any:
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    try:
+        while True:
+            with suppress(TimeoutError):
+                return future.result(timeout=1)
+            client.wait_for_workers(1, timeout=_WITHOUT_WORKERS)
+    except ImportError as error:
+        problem = f"A Dask worker cannot do this work: {error}. Install the same versions on every machine."
+    except TimeoutError:
+        problem = f"The Dask scheduler has had no worker for {_WITHOUT_WORKERS} s. Start one with `dask worker`."
+    except KilledWorker:
+        problem = "One task has ended several Dask workers. Give them more memory."
+    except (FutureCancelledError, OSError):
+        problem = "The connection to the Dask scheduler was lost. Start it again, and repeat the run."
+    raise LrreportError(problem)
