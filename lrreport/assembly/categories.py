@@ -50,7 +50,7 @@ class Categories(Assembled):
 
     @cached_property
     def _used(self) -> Array:
-        return self.origin._used if self.origin else np.unique(self._values[0])
+        return self.origin._used if isinstance(self.origin, Categories) else np.unique(self._values[0])
 
     @property
     def labels(self) -> list[str]:

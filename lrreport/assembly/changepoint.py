@@ -14,7 +14,7 @@ from lrreport.design.matrix import SAME_SPACE
 from lrreport.errors import wrong
 from lrreport.likelihood.changepoint import BentRegression
 from lrreport.likelihood.model import Model
-from lrreport.plan.syntax import Node
+from lrreport.plan.syntax import Node, columns_in
 from lrreport.results.base import Curve, Estimate, Finding
 from lrreport.results.comparison import Restriction
 from lrreport.results.fit import Profile
@@ -35,7 +35,9 @@ class ChangePoint(Assembled):
     @cached_property
     def _units(self) -> tuple[float, float]:
         """The centre and scale by which the engine measures x."""
-        return self.origin._units if self.origin else ((self._x.min() + self._x.max()) / 2, self._x.std() or 1.0)
+        if isinstance(self.origin, ChangePoint):
+            return self.origin._units
+        return (self._x.min() + self._x.max()) / 2, self._x.std() or 1.0
 
     def _shown(self, point: Any) -> Any:
         return self._units[0] + self._units[1] * point
@@ -120,8 +122,8 @@ class ChangePoint(Assembled):
     def _bend_p(self, theta: Array) -> float:
         return self.model.hinges.exceedance(max(2 * (self._loglik(theta) - self._straight), 0) / self._inflation)
 
-    def withheld(self, theta: Array) -> tuple[Array, str] | None:
-        if self._bend_p(theta) < _CLEAR:
+    def withheld(self, theta: Array, variable: str | None = None) -> tuple[Array, str] | None:
+        if variable not in (None, *columns_in(self.node)) or self._bend_p(theta) < _CLEAR:
             return None
         lines = (self.designs["mean"].express(column[None]) for column in (np.ones(1), self.model.x))
         directions = [np.pad(line[:, 0], (0, self.model.size - len(line))) for line in lines if line is not None]

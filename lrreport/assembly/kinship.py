@@ -32,7 +32,7 @@ def columns_of(assembled: Assembled) -> list[Array]:
 
 
 def holds_predictors(larger: Assembled, smaller: Assembled, names: Iterable[str]) -> bool:
-    """Whether the links agree, and each named predictor that the smaller model has is a special case of the larger's."""
+    """Whether the links agree, and each named predictor that the smaller model has lies within the larger's."""
     return smaller.spec.link_name == larger.spec.link_name and all(
         larger.designs[name].express(inner.basis) is not None
         and larger.designs[name].express_offset(inner.offset, larger.predictors[name].offset) is not None

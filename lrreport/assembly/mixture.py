@@ -16,6 +16,7 @@ from lrreport.likelihood.family import Family
 from lrreport.likelihood.mixture import DISPERSION_RATIO, MixtureRegression
 from lrreport.likelihood.model import Model
 from lrreport.likelihood.predictor import Predictor
+from lrreport.likelihood.zeros import CERTAIN
 from lrreport.plan import schema
 from lrreport.results.base import Finding
 from lrreport.results.comparison import Restriction
@@ -28,7 +29,9 @@ class Mixture(Assembled):
     @cached_property
     def single(self) -> Assembled:
         """The model of one component."""
-        return Assembled(self.name, self.spec, self.rows, self.origin and self.origin.single)
+        return Assembled(
+            self.name, self.spec, self.rows, self.origin.single if isinstance(self.origin, Mixture) else None
+        )
 
     @cached_property
     def model(self) -> MixtureRegression:
@@ -107,6 +110,10 @@ class Mixture(Assembled):
     def _fewer(self) -> float:
         return float(self.model.fewer.fit(self.sample).loglik[0])
 
+    def _unit_free(self, theta: Array) -> list[Array]:
+        """The predictors that are logarithms or the like."""
+        return self.model.eta(theta[None])[0 if self.family.link.unit_free else self.model.count :]
+
     def _doubt(self, theta: Array) -> Finding | None:
         model = self.model
         g2 = 2 * (model.log_densities(theta[None], self.sample).sum() - self._fewer)
@@ -123,10 +130,20 @@ class Mixture(Assembled):
             )
             remedy = "Look for tied or rounded values, and compare with `shared_dispersion: true`."
             return Finding(code="boundary", severity="warning", message=message, remedy=remedy)
+        if model.family.discrete and any(np.abs(eta).max() > CERTAIN for eta in self._unit_free(theta)):
+            message = (
+                f"In {self.name!r} a component has a mean or a dispersion at the end of its range, as one that gives "
+                "only zeros has, so the estimates are given without limits."
+            )
+            remedy = "For excess zeros, use `zero_inflation`. For counts with no extra spread, use the poisson family."
+            return Finding(code="boundary", severity="note", message=message, remedy=remedy)
         return None
 
-    def withheld(self, theta: Array) -> tuple[Array, str] | None:
-        return (np.eye(self.model.size), "the components are not regularly identified") if self._doubt(theta) else None
+    def withheld(self, theta: Array, variable: str | None = None) -> tuple[Array, str] | None:
+        """A contrast compares means of the whole mixture, which are identified even where its components are not."""
+        if variable is None and self._doubt(theta):
+            return np.eye(self.model.size), "the components are not well determined"
+        return None
 
     def findings(self, theta: Array) -> list[Finding]:
         return [doubt] if (doubt := self._doubt(theta)) else []

@@ -31,7 +31,9 @@ class ZeroModified(Assembled):
     @cached_property
     def counts(self) -> Assembled:
         """The model without its zero part, whose θ is the start of this one's."""
-        return Assembled(self.name, self.spec, self.rows, self.origin and self.origin.counts)
+        return Assembled(
+            self.name, self.spec, self.rows, self.origin.counts if isinstance(self.origin, ZeroModified) else None
+        )
 
     @property
     def kind(self) -> str:
@@ -71,13 +73,24 @@ class ZeroModified(Assembled):
 
     @cached_property
     def _unseen(self) -> Array:
-        return self.model.unseen(self.sample) if isinstance(self.model, TwoPartRegression) else np.zeros((0, 0))
+        model = self.model
+        return model.unseen(self.sample) if isinstance(model, TwoPartRegression) else np.zeros((model.size, 0))
 
     @property
     def parameters(self) -> int:
         return self.model.size - self._unseen.shape[1]
 
-    def withheld(self, theta: Array) -> tuple[Array, str] | None:
+    def _is_logarithmic(self, theta: Array) -> bool:
+        """Whether truncated counts have run to their limit as α → ∞ and μ → 0."""
+        spread = own_predictors(self.model, theta[None]).get("dispersion")
+        return not self.spec.zero_inflation and spread is not None and spread.min() > CERTAIN / 2
+
+    def withheld(self, theta: Array, variable: str | None = None) -> tuple[Array, str] | None:
+        if variable is None and self._is_logarithmic(theta):
+            mean, spread = self.predictors["mean"], self.predictors["dispersion"]
+            ridge = np.zeros(self.model.size)
+            ridge[: mean.size + spread.size] = np.r_[mean.basis.mean(axis=1), -spread.basis.mean(axis=1)]
+            return np.linalg.qr(np.c_[ridge, self._unseen]).Q, "no finite estimate"
         return (self._unseen, "no positive count bears on it") if self._unseen.size else None
 
     def extension_of(self, smaller: Assembled) -> Extension | None:
@@ -109,7 +122,9 @@ class ZeroModified(Assembled):
         notes = []
         if self.spec.zero_inflation and eta["zero"].max() < -CERTAIN:
             notes.append("the chance of an excess zero is estimated at zero, so the fit is that of the counts alone")
-        if not self.spec.zero_inflation and "dispersion" in eta and eta["dispersion"].max() > CERTAIN / 2:
+        elif self.spec.zero_inflation and eta["zero"].min() < -CERTAIN:
+            notes.append("the chance of an excess zero is estimated at zero in some of the rows")
+        if self._is_logarithmic(theta):
             notes.append(
                 "the positive counts are so skewed that the dispersion has no finite estimate, and nor has the "
                 "intercept: the fit is their limit, the logarithmic series"

@@ -26,7 +26,7 @@ class CategoryRegression(Regression):
 
     @abstractmethod
     def rivals(self, y: Array, chances: Array) -> tuple[Array, Array, Array]:
-        """The ways in which a row can be fitted better: its number, (ways, predictors) directions, and what is to gain."""
+        """Each way in which a row can be fitted better: the row, a direction in the predictors, and the gain left."""
 
     def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:
         chances = self.family.chances(self.eta(theta[None], sample))[:, 0]
@@ -73,7 +73,7 @@ class OrdinalRegression(CategoryRegression):
         within: Array | None = None,
         penalty: Objective | None = None,
     ) -> Fits:
-        """Where a member has nothing in a category, the thresholds around it meet: it is fitted without the category."""
+        """Where a member has nothing in a category, the thresholds around it meet, so it is fitted without it."""
         used = self._used(sample)
         if used.all():
             return super().fit(sample, start, tolerance=tolerance, within=within, penalty=penalty)
@@ -92,7 +92,7 @@ class OrdinalRegression(CategoryRegression):
         return replace(fits, theta=np.matvec(opening, fits.theta))
 
     def departure_from_parallel(self, theta: Array, sample: Sample) -> float:
-        """The score statistic for coefficients that differ between the thresholds. The first column is the intercept."""
+        """The score statistic for coefficients that differ between thresholds. The mean must have an intercept."""
         mean, *thresholds = self.predictors
         free = Regression(self.family, [mean, *(replace(part, basis=mean.basis) for part in thresholds)])
         there = np.r_[theta[: mean.size], np.outer(theta[mean.size :], np.eye(1, mean.size)).ravel()]

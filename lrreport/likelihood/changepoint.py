@@ -209,11 +209,9 @@ class Search:
 
         A stretch ends as two neighbouring places, between which the likelihood is smooth and has one peak at most.
         """
-        count, hinges = len(self.straight.loglik), self.model.hinges
-        first = hinges.spread(_FIRST_SPACING)
-        members, places = np.repeat(np.arange(count), len(first)), np.tile(first, count)
+        hinges, (members, places) = self.model.hinges, self._first_places()
         fits = self.at(members, hinges.places[places])
-        low = np.flatnonzero(places != first[-1])
+        low = np.flatnonzero(members[1:] == members[:-1])
         high = low + 1
         while True:
             hopeful = self._hopeful(fits.loglik, members, low, high, hinges.arc[places[high]] - hinges.arc[places[low]])
@@ -229,6 +227,24 @@ class Search:
             high[wide] = new
         peaked, peaks = self._between(members[low], fits.theta[low], fits.theta[high])
         return best_of(joined([fits, *peaks]), np.r_[members, peaked])
+
+    def _first_places(self) -> tuple[Array, Array]:
+        """Members and their positions in `places`, in order.
+
+        Where the rows at an end of x are all zeros or all events, an infinite slope fits them perfectly, and the
+        profile has a narrow peak where that run stops. So that point is tried too, and the next one in.
+        """
+        model, places, count = self.model, self.model.hinges.places, len(self.straight.loglik)
+        tried = [np.full(count, place) for place in model.hinges.spread(_FIRST_SPACING)]
+        if (signs := model.family.escapes(self.sample.y).get(0)) is not None:
+            present = self.sample.weigh(np.ones(1)) > 0
+            for sign in (1, -1) if signs.max() > 0 else (-1,):
+                stops = (signs != sign) & present
+                lowest, highest = np.where(stops, model.x, np.inf).min(1), np.where(stops, model.x, -np.inf).max(1)
+                for end, inwards in ((lowest, 1), (highest, -1)):
+                    place = np.broadcast_to(np.searchsorted(places, end), count)
+                    tried += [(place + step).clip(0, len(places) - 1) for step in (0, inwards)]
+        return np.divmod(np.unique(np.arange(count) * len(places) + np.array(tried)), len(places))
 
     def _hopeful(self, values: Array, members: Array, low: Array, high: Array, widths: Array) -> Array:
         """Whether the profile could pass the member's best value within each stretch.

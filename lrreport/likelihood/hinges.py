@@ -70,7 +70,7 @@ class Hinges:
 
     @property
     def places(self) -> Array:
-        """Rising values of ψ: those of x, less the ends that add no column, and more wherever the hinge turns quickly."""
+        """Rising values of ψ: those of x, less the ends that add no column, and more where the hinge turns fast."""
         return self._path[0]
 
     @property

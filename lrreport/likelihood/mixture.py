@@ -170,7 +170,7 @@ class MixtureRegression(Regression):
         return members, self.packed(Components(means, spreads + log_variance[members], shares))
 
     def _by_weighted_fits(self, sample: Sample, single: Array, partitions: Iterator[Array]) -> tuple[Array, Array]:
-        """One M step from each partition. Every row keeps a small part in every component, so that each can be fitted."""
+        """One M step from each partition. Every row keeps a small part in each component, so that all can be fitted."""
         members, size = np.repeat(np.arange(len(single)), self.count), self.single.predictors[0].size
         repeated, starts = sample.take(members), []
         for partition in partitions:

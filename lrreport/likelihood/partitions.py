@@ -11,7 +11,8 @@ import numpy as np
 from lrreport.arrays import Array, pieces
 
 _TIE = 1e-9
-_MOST_TILTS = 60
+_MOST_CROSSINGS = 24
+_BANDS = 24
 _ROUNDS = ((6, 12), (14, 0))  # EM steps, and how many starts go on after them
 
 
@@ -38,13 +39,32 @@ def splits(residuals: Array, weights: Array, basis: Array, unequal: bool) -> Ite
             edge = ranked[members, (reached[:, :-1] < level * reached[:, -1:]).sum(axis=1), None]
             yield side * (residuals - edge) > -_TIE
     yield residuals > _TIE
-    for tilt in _tilts(basis, 4):
-        yield residuals * (tilt - tilt.mean()) > _TIE
+    for tilt in np.random.default_rng(0).standard_normal((min(4 * (len(basis) - 1), _MOST_CROSSINGS), len(basis))):
+        yield residuals * (tilt @ basis) > _TIE
     if unequal:
         yield from (np.abs(residuals) < width for width in (0.4, 1.3))
         yield from (0.7 * (np.abs(residuals - centre) < 0.15) for centre in np.linspace(-2.3, 2.3, 21))
-    for tilt in _tilts(basis, 20 if unequal else 6):
-        yield 0.7 * (np.abs(residuals - tilt) < (0.2 if unequal else 0.6))
+    if len(basis) > 1:
+        yield from _crowded_lines(residuals, weights, basis, 0.17 if unequal else 0.7)
+
+
+def _crowded_lines(residuals: Array, weights: Array, basis: Array, width: float) -> Iterator[Array]:
+    """Of many fixed lines, the bands of this half width whose rows a small new component would gain most from."""
+    rng, rows = np.random.default_rng(0), residuals.shape[1]
+    count = int(np.clip(min(50 * len(basis) / width**2, 1e6 / rows), 100, 8000))
+    lines = rng.standard_normal((count, len(basis))) * rng.uniform(0.7, 2.8, (count, 1)) / np.sqrt(len(basis))
+    worth = weights * np.logaddexp(0, residuals**2 / 2 + np.log(0.1 / width))
+    gains = np.empty((len(residuals), count))
+    for piece in pieces(count, rows):
+        lower = lines[piece] @ basis - width
+        upper = lower + 2 * width
+        for gain, own, each in zip(gains, residuals, worth, strict=True):
+            gain[piece] = ((lower < own) & (own < upper)) @ each
+    order = np.argsort(-gains, axis=1)
+    # Bands of equal gain hold the same rows.
+    repeated = np.diff(np.take_along_axis(gains, order, axis=1), axis=1, prepend=np.inf) > -_TIE
+    for chosen in np.take_along_axis(order, np.argsort(repeated, axis=1, kind="stable"), axis=1).T[:_BANDS]:
+        yield 0.8 * (np.abs(residuals - lines[chosen] @ basis) < width)
 
 
 def scatterings(residuals: Array, basis: Array, count: int) -> Iterator[Array]:
@@ -56,13 +76,6 @@ def scatterings(residuals: Array, basis: Array, count: int) -> Iterator[Array]:
         lines = levels + tilts * rng.uniform(0, 1) / np.sqrt(len(basis))
         distances = np.abs(residuals[:, None] - lines) + _TIE * components
         yield distances.argmin(axis=1)[:, None] == components
-
-
-def _tilts(basis: Array, each: int) -> Iterator[Array]:
-    """Lines in fixed directions of all sizes, `each` for every column beyond the first."""
-    rng = np.random.default_rng(each)
-    for _ in range(min(each * (len(basis) - 1), _MOST_TILTS)):
-        yield rng.standard_normal(len(basis)) @ basis * rng.uniform(0.7, 2.2) / np.sqrt(len(basis))
 
 
 class NormalSteps:

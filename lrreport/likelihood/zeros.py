@@ -46,7 +46,10 @@ class TwoPartRegression(Regression):
             rows, signs, slopes = parts[part.name]
             here = theta[self.blocks[part.name]]
             if part.size and (escape := find_separation(part.basis.T[rows], signs[rows], slopes[rows], here)):
-                found[part.name] = replace(escape, rows=rows[escape.rows], free=self._in_whole(part.name, escape.free))
+                certain = rows[escape.rows]
+                if part.name == "zero" and not isinstance(self.family, Hurdle):
+                    certain = certain[log_odds[certain] > 0]  # a row with no chance of an excess zero is not predicted
+                found[part.name] = replace(escape, rows=certain, free=self._in_whole(part.name, escape.free))
         return found
 
     def _in_whole(self, name: str, directions: Array) -> Array:

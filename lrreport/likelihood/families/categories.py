@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class Cumulative(Categorical):
         top_shift, bottom_shift = -top_bend - shared, -bottom_bend - shared
         score, curvature = [fall - rise], {(0, 0): -top_shift - bottom_shift}
         is_category = [(y == category).astype(float) for category in range(1, len(eta) + 1)]
-        for k, (under, over) in enumerate(zip(is_category, is_category[1:], strict=False), start=1):
+        for k, (under, over) in enumerate(pairwise(is_category), start=1):
             score.append(under * rise - over * fall)
             curvature[0, k] = under * top_shift + over * bottom_shift
             curvature[k, k] = under * top_bend + over * bottom_bend

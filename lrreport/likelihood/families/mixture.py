@@ -51,7 +51,7 @@ class Mixed(Family):
         return shares_of([values[0], *(a + b for a, b in zip(values[1:], self.odds(eta), strict=True))])
 
     def terms(self, y: Array, eta: Eta) -> Terms:
-        """Louis's identity: the curvature is the mean of the components' curvatures less the variance of their scores."""
+        """Louis's identity: the curvature is the components' mean curvature less the variance of their scores."""
         each, first_odds = [self.component.terms(y, part) for part in self.parts(eta)], self.count + self.dispersions
         posterior, log_total = self._posterior([terms.value for terms in each], eta)
         prior, log_odds_total = shares_of([np.zeros((1, 1)), *self.odds(eta)])
