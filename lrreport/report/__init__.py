@@ -15,7 +15,8 @@ Templates
       module of words that several sections need.
 
     Blocks that all three formats style: `::: facts` round a definition list, and `::: answer`, `::: alert` and
-    `::: note` round paragraphs. `doc.anchor(kind, name)` is a heading's id, and `doc.link(kind, name)` refers to it.
+    `::: note` round paragraphs; a paragraph in `::: lead` stays on the page of what follows it.
+    `doc.anchor(kind, name)` is a heading's id, and `doc.link(kind, name)` refers to it.
 
 Building blocks
     `Document.table`; `Document.figure` over `figures.panel` and `forest.forest`; `numbers` for every number shown;

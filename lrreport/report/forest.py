@@ -47,15 +47,17 @@ def forest(
     ratio: bool = False,
     margins: Sequence[float] = (),
     wide: bool = False,
+    beside: Sequence[Estimate] = (),
 ) -> Axes:
     """Up to four `series` (such as models), each of estimates by row. Only the first `MOST_ROWS` rows are drawn.
 
-    Ratios have a log scale. An open limit runs to the edge and ends in an arrowhead.
+    Ratios have a log scale. An open limit runs to the edge and ends in an arrowhead. The axis also takes in the
+    estimates `beside`, so that several panels can share a scale.
     """
     names = list(dict.fromkeys(name for rows in series.values() for name in rows))[:MOST_ROWS]
     axes = row_panel(title, xlabel, names, len(series), wide)
     null = 1.0 if ratio else 0.0
-    drawn = [rows[name] for rows in series.values() for name in names if name in rows]
+    drawn = [rows[name] for rows in series.values() for name in names if name in rows] + list(beside)
     reach = [null, *margins, *(value for each in drawn for value in (each.estimate, each.lower, each.upper))]
     low, high = _edges([value for value in reach if value is not None], ratio)
     axes.axvline(null, color=GREY, linewidth=0.7, zorder=1)

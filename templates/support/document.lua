@@ -110,6 +110,8 @@ local word_styles = {
   ["figure-caption"] = "Image Caption",
 }
 
+local typst_only = { exhibit = true, model = true, lead = true }
+
 local function block(div)
   local class = div.classes[1]
   if class == "cells" then
@@ -118,7 +120,7 @@ local function block(div)
     return div.content:walk({ DefinitionList = facts_table })
   elseif word and word_styles[class] then
     return styled(div.content, word_styles[class])
-  elseif typst and (word_styles[class] or class == "exhibit" or class == "model") then
+  elseif typst and (word_styles[class] or typst_only[class]) then
     return enclosed("#" .. class .. "[", div.content, "]")
   end
 end
@@ -148,6 +150,14 @@ local function contents(document)
   })
 end
 
+-- LibreOffice sets the letters of \mathrm apart and in italics.
+local function word_math(math)
+  if word then
+    math.text = math.text:gsub("\\mathrm", "\\text")
+    return math
+  end
+end
+
 local function word_author(meta)
   if word then
     meta.author = meta.byline
@@ -157,7 +167,7 @@ end
 
 return {
   { Para = code_block, Div = describe_panels },
-  { Span = span },
+  { Span = span, Math = word_math },
   { Div = block, Meta = word_author },
   { Pandoc = contents },
 }

@@ -46,7 +46,7 @@ $endif$
 #show regex("[^\\s]{25,}"): word => word.text.matches(regex("[^:_]{1,12}[:_]?|.")).map(piece => box(piece.text)).join()
 
 #show terms: list => grid(
-  columns: (34mm, 1fr),
+  columns: (36mm, 1fr),
   inset: (x, _) => (y: 5pt, right: if x == 0 { 6pt } else { 0pt }),
   stroke: (_, y) => if y > 0 { (top: hairline) },
   ..list.children.map(item => (strong(item.term), item.description)).flatten(),
@@ -67,6 +67,7 @@ $endif$
 #let answer = callout.with(accent)
 #let alert = callout.with(warm)
 #let model(body) = context block(width: 100%, breakable: measure(body, width: 170mm).height > 60mm, body)
+#let lead(body) = block(sticky: true, body)
 #let note(body) = block(above: 0.6em, text(size: 9pt, fill: muted, body))
 #let table-caption(body) = block(sticky: true, below: 0.6em, text(size: 9.5pt, body))
 #let figure-caption(body) = block(above: 0.5em, text(size: 9.5pt, body))
@@ -76,13 +77,10 @@ $endif$
   above: 1.2em, below: 1.3em, width: 100%, breakable: measure(body, width: 170mm).height > 115mm, body,
 )
 #let contents() = context {
-  let sections = query(heading.where(level: 1)).len()
+  let sections = query(heading.where(level: 1, outlined: true)).len()
   let depth = if sections > 5 { 1 } else { 2 }
   show outline.entry.where(level: 1): set text(weight: if depth == 2 { "bold" } else { "regular" })
   block(above: 2em, breakable: sections > 20, outline(title: [Contents], depth: depth, indent: 1.2em))
-  // The next section starts on this page only if 6 cm are left.
-  block(height: 60mm, breakable: false, spacing: 0pt)
-  v(-60mm)
 }
 
 #block(width: 100%, fill: accent, inset: (x: 10pt, y: 11pt), {

@@ -24,10 +24,11 @@ def test_the_first_page_answers_and_keeps_five_claims_apart(tmp_path):
     text = source_text(made.results(), tmp_path).partition("::: contents")[0]
 
     assert "favour the larger model, interaction, over additive (G² = 9.0 on 2 df, p = 0.011)" in text
+    assert "hypothesis that the effect in B is that in A and the effect in C is that in A." in text
     assert "not stable: it changes under the sensitivity analysis adjusted" in text
     assert "Log-likelihoods are −116.9 for additive and −112.4 for interaction" in text
-    assert "fails 1 of 2 checks" in text
-    assert "0.467 (0.267 to 0.667) for batch C" in text
+    assert "fails 1 of its 2 checks" in text
+    assert "for batch C, 0.467 (0.267 to 0.667)" in text
     for claim in ("Relative fit", "Absolute adequacy", "Effect size", "Prediction", "What this cannot show"):
         assert f"{claim} : " in text
 
@@ -48,6 +49,11 @@ def test_the_adjusted_p_value_decides(first_page):
 def test_the_headline_gives_the_statistic_of_its_own_test(first_page):
     tests = records.Tests(f=records.Test(statistic=4.321, df=2, df2=54, p=1e-9))
     assert "F = 4.32 on 2 and 54 df, p < 0.0001" in first_page(calibration="f", tests=tests, p=1e-9, p_adjusted=None)
+
+
+def test_a_doubtful_headline_is_marked_in_the_answer(first_page):
+    tests = records.Tests(chi2=records.Test(statistic=9, df=2, p=0.011, doubt="Units repeat."))
+    assert "This p-value is doubtful. Units repeat." in first_page(tests=tests)
 
 
 def test_claims_that_were_not_assessed_say_so(first_page):
@@ -96,7 +102,7 @@ def test_infinite_and_absent_estimates_are_drawn_and_read_properly(tmp_path):
     rows = {"A": Estimate(infinite="+", lower=2.5, interval="profile"), "B": Estimate(infinite="-", upper=0.5)}
     contrast = made.contrast(scale="odds_ratio", rows=rows | {"C": Estimate(note="empty cell")}, other_rows={})
     text = source_text(made.results({"main": made.comparison(contrasts={"risk": contrast})}), tmp_path)
-    assert "∞ (2.500 to ∞) for batch A; 0 (0 to 0.500) for batch B; empty cell for batch C" in text
+    assert "for batch A, ∞ (2.500 to ∞); for batch B, 0 (0 to 0.500); for batch C, empty cell" in text
 
 
 MODELS = [

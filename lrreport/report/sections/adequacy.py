@@ -9,7 +9,7 @@ from matplotlib.ticker import FixedLocator
 
 from lrreport.report import figures
 from lrreport.report.document import Document
-from lrreport.report.figures import GUIDE, SERIES, THIRD, Series, key, panel, values
+from lrreport.report.figures import GUIDE, HALF, SERIES, THIRD, Series, key, panel, values
 from lrreport.report.markup import Markup, joined, markup, named, strong
 from lrreport.report.numbers import p_value
 from lrreport.report.sections import shared
@@ -33,12 +33,21 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
         shown = [check for at, check in enumerate(adequacy.checks) if check.failed or at < _MOST_CHECKS]
         for check in shown:
             verdict = strong("Failed") if check.failed else "Passed"
-            rows.append([model, check.name, check.result, None if check.p is None else p_value(check.p), verdict])
+            rows.append(
+                [
+                    model,
+                    check.name,
+                    shared.capital(check.result),
+                    None if check.p is None else p_value(check.p),
+                    verdict,
+                ]
+            )
         if rest := len(adequacy.checks) - len(shown):
             rows.append([model, f"{rest} more", "See results.json", None, "Passed"])
     note = [
         shared.population(results, comparison),
-        "Results allow for the number of checks, and p-values do not. Passing does not show that a model is right.",
+        "A check fails only on strong evidence, after allowing for the number of checks; its p-value is unadjusted.",
+        "Passing does not show that a model is right.",
     ]
     header = ["Model", "Check", "Seen", "p", "Result"]
     return doc.table("Checks of each model against the data.", header, rows, joined(note), align="lllrl", keys=2)
@@ -56,27 +65,29 @@ def figure(doc: Document, comparison: Comparison) -> Markup:
 
 def _panels(assessed: Mapping[str, Adequacy], styles: Mapping[str, Series]) -> Iterator[tuple[str, Axes]]:
     """Each panel, with what its caption should say."""
+    # Two panels for each model and two shared make rows of three. Any fewer are set in pairs.
+    width = THIRD if all(each.residuals and each.observed and each.calibration for each in assessed.values()) else HALF
     for model, each in assessed.items():
         if each.residuals:
             words = f"If a model is right, its {each.residual.lower()}s are near standard normal at every fitted value."
-            yield words, _residuals(model, each.residual, each.residuals, styles[model])
+            yield words, _residuals(model, each.residual, each.residuals, styles[model], width)
     if quantiles := {model: each.quantiles for model, each in assessed.items() if each.quantiles}:
-        yield "Sorted, they should lie mostly within the shaded band.", _quantiles(quantiles, styles)
+        yield "Sorted, they should lie mostly within the shaded band.", _quantiles(quantiles, styles, width)
     if calibrations := {model: each.calibration for model, each in assessed.items() if each.calibration}:
         words = "Calibration sets observed against predicted means in bins; bars show the range that the model expects."
-        yield words, _calibration(calibrations, styles)
+        yield words, _calibration(calibrations, styles, width)
     for model, each in assessed.items():
         if each.observed and each.simulated:
             words = "Grey bars are the observed responses, and marks those simulated from the model, with their range."
-            yield words, _responses(model, each, each.observed, each.simulated, styles[model])
+            yield words, _responses(model, each, each.observed, each.simulated, styles[model], width)
     for model, each in assessed.items():
         if each.kaplan_meier:
             words = "Steps are Kaplan–Meier estimates, and the heavier lines are the model’s survival curves."
             yield words, _survival(model, each)
 
 
-def _residuals(model: str, kind: str, curve: Curve, style: Series) -> Axes:
-    axes = panel(_titled("Residuals", model), "Fitted value", kind, left=0.42, keys=1)
+def _residuals(model: str, kind: str, curve: Curve, style: Series, width: float) -> Axes:
+    axes = panel(_titled("Residuals", model), "Fitted value", kind, width, left=0.42, keys=int(width == THIRD))
     axes.axhline(0, **GUIDE)
     crowded = len(curve.x) > 400
     axes.plot(values(curve.x), values(curve.y), ".", color=style.colour, markersize=2 if crowded else 3.5, mew=0)
@@ -87,8 +98,8 @@ def _titled(title: str, model: str) -> str:
     return f"{title}: {shared.shortened(model, 28 - len(title))}"
 
 
-def _quantiles(curves: Mapping[str, Curve], styles: Mapping[str, Series]) -> Axes:
-    axes = panel("Normal quantile plot", "Normal quantile", "Residual", left=0.42, keys=1)
+def _quantiles(curves: Mapping[str, Curve], styles: Mapping[str, Series], width: float) -> Axes:
+    axes = panel("Normal quantile plot", "Normal quantile", "Residual", width, left=0.42, keys=1)
     figures.band(axes, list(curves.values())[-1])
     axes.axline((0, 0), slope=1, **GUIDE)
     for model, curve in reversed(list(curves.items())):
@@ -97,8 +108,8 @@ def _quantiles(curves: Mapping[str, Curve], styles: Mapping[str, Series]) -> Axe
     return axes
 
 
-def _calibration(curves: Mapping[str, Curve], styles: Mapping[str, Series]) -> Axes:
-    axes = panel("Calibration", "Predicted mean", "Observed mean", keys=1)
+def _calibration(curves: Mapping[str, Curve], styles: Mapping[str, Series], width: float) -> Axes:
+    axes = panel("Calibration", "Predicted mean", "Observed mean", width, keys=1)
     for model, curve in reversed(list(curves.items())):
         _ranges(axes, curve, styles[model])
         axes.plot(values(curve.x), values(curve.y), **styles[model].points, markersize=3.2, label=key(model))
@@ -113,11 +124,11 @@ def _ranges(axes: Axes, curve: Curve, style: Series) -> None:
         axes.vlines(values(curve.x), values(curve.lower), values(curve.upper), color=style.colour, linewidth=0.7)
 
 
-def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve, style: Series) -> Axes:
+def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve, style: Series, width: float) -> Axes:
     """A histogram against the model's. For counts it is a rootogram: the square root shows the sparse tail."""
     counts = adequacy.discrete and not adequacy.categories and len(observed.x) > 2
     title, ylabel = ("Rootogram", "Share (root scale)") if counts else ("Responses", "Share of rows")
-    axes = panel(_titled(title, model), "Response", ylabel, keys=1)
+    axes = panel(_titled(title, model), "Response", ylabel, width, keys=1)
     x = values(observed.x)
     half = 0.42 * (np.nanmin(np.diff(np.sort(x))) if len(x) > 1 else 1.0)
     # All bars as one shape, which draws far faster than a rectangle each.
@@ -132,7 +143,7 @@ def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve
         axes.yaxis.set_major_locator(FixedLocator([0, *(float(f"{top * part:.1g}") for part in (0.05, 0.3, 0.75))]))
         axes.yaxis.set_major_formatter(figures.tick)
     if adequacy.categories and len(adequacy.categories) <= 8:
-        room = (THIRD - 0.65) / len(adequacy.categories)
+        room = (width - 0.65) / len(adequacy.categories)
         axes.set_xticks(range(len(adequacy.categories)), [figures.label(each, room) for each in adequacy.categories])
     elif adequacy.discrete:
         figures.whole_ticks(axes)
@@ -142,7 +153,7 @@ def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve
 
 def _survival(model: str, adequacy: Adequacy) -> Axes:
     groups = list(adequacy.kaplan_meier)[:_MOST_GROUPS]
-    axes = panel(f"Survival: {model}", "Time", "Share without the event", figures.HALF, 2.2, keys=len(groups))
+    axes = panel(f"Survival: {model}", "Time", "Share without the event", HALF, 2.2, keys=len(groups))
     for group, style in zip(groups, cycle(SERIES)):
         steps = adequacy.kaplan_meier[group]
         axes.plot(values(steps.x), values(steps.y), **style.line, drawstyle="steps-post", linewidth=0.7)

@@ -58,7 +58,7 @@ def variables_table(doc: Document, results: Results, key: str) -> Markup:
 
 
 def _variable_name(name: str, variable: Variable) -> Markup:
-    label = name if variable.label in (None, name) else f"{name}: {variable.label}"
+    label = name if (variable.label or name).casefold() == name.casefold() else f"{name}: {variable.label}"
     return joined([label, variable.derived and markup("= {}", code(variable.derived))])
 
 

@@ -1,6 +1,6 @@
 """Effect sizes: contrasts under both models, and the coefficients."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from matplotlib.axes import Axes
 
@@ -8,7 +8,17 @@ from lrreport.errors import listing
 from lrreport.report.document import Document
 from lrreport.report.forest import MOST_ROWS, forest
 from lrreport.report.markup import Markup, blocks, joined, markup, named, sentence, strong
-from lrreport.report.numbers import decimals_for, exact, interval, number, p_value, percent, point, with_interval
+from lrreport.report.numbers import (
+    decimals_for,
+    exact,
+    has_interval,
+    interval,
+    number,
+    p_value,
+    percent,
+    point,
+    with_interval,
+)
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.base import Estimate
@@ -37,6 +47,10 @@ def row_name(contrast: Contrast, level: str) -> str:
     return f"{contrast.by} {level}" if contrast.by else "All rows" if level == "all" else level
 
 
+def held_at(contrast: Contrast) -> str:
+    return listing(f"{key} = {value}" for key, value in contrast.at.items())
+
+
 def margin_verdict(contrast: Contrast, estimate: Estimate, alpha: float) -> str | None:
     """The outcome of a one-sided, non-inferiority or equivalence test."""
     p = estimate.p if estimate.p_adjusted is None else estimate.p_adjusted
@@ -60,9 +74,18 @@ def _claim(contrast: Contrast) -> str:
     return f"{words[contrast.alternative]} {' and '.join(bounds)}"
 
 
-def contrast_panel(contrast: Contrast, series: Mapping[str, Mapping[str, Estimate]], wide: bool = False) -> Axes:
-    title = contrast.description + (f", by {contrast.by}" if contrast.by else "")
-    return forest(title, _SCALES[contrast.scale], series, is_ratio(contrast), _bounds(contrast), wide)
+def contrast_panel(
+    contrast: Contrast, title: str, series: Mapping[str, Mapping[str, Estimate]], wide: bool, beside: Sequence[Estimate]
+) -> Axes:
+    return forest(title, _SCALES[contrast.scale], series, is_ratio(contrast), _bounds(contrast), wide, beside)
+
+
+def _title(contrast: Contrast) -> str:
+    return (
+        contrast.description
+        + f", by {contrast.by}" * bool(contrast.by)
+        + f", at {held_at(contrast)}" * bool(contrast.at)
+    )
 
 
 def _by_model(contrast: Contrast) -> dict[str, dict[str, Estimate]]:
@@ -76,7 +99,7 @@ def _by_model(contrast: Contrast) -> dict[str, dict[str, Estimate]]:
 
 
 def forest_figure(doc: Document, comparison: Comparison) -> Markup:
-    contrasts = [contrast for contrast in comparison.contrasts.values() if contrast.rows]
+    contrasts = [each for each in comparison.contrasts.values() if any(map(has_interval, each.rows.values()))]
     shown = contrasts[:MOST_PANELS]
     levels = listing(dict.fromkeys(percent(contrast.level) for contrast in shown))
     estimates = [each for contrast in shown for each in (*contrast.rows.values(), *contrast.other_rows.values())]
@@ -87,7 +110,7 @@ def forest_figure(doc: Document, comparison: Comparison) -> Markup:
         (len(shown) < len(contrasts) or any(len(contrast.rows) > MOST_ROWS for contrast in shown))
         and "Only the first are drawn; the tables have all.",
     ]
-    panels = (contrast_panel(each, _by_model(each), wide=len(shown) == 1) for each in shown)
+    panels = (contrast_panel(each, _title(each), _by_model(each), len(shown) == 1, ()) for each in shown)
     return doc.figure(joined(caption), panels)
 
 
@@ -125,9 +148,9 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, nam
     note = [
         shared.population(results, comparison),
         shared.models_note(comparison, [contrast.model]),
-        contrast.at and f"At {listing(f'{key} = {value}' for key, value in contrast.at.items())}.",
+        contrast.at and f"At {held_at(contrast)}.",
         shared.capital(sentence(contrast.averaging)),
-        _methods(each for _, each, _ in lines),
+        interval_methods(each for _, each, _ in lines),
         f"The variance is {VARIANCES[contrast.variance]}.",
         (contrast.alternative != "two-sided" or contrast.margin is not None)
         and f"A small p is evidence that the contrast is {_claim(contrast)}.",
@@ -135,7 +158,7 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, nam
     return doc.table(caption, header, rows, joined(note))
 
 
-def _methods(estimates: Iterable[Estimate]) -> str:
+def interval_methods(estimates: Iterable[Estimate]) -> str:
     methods = "; ".join(dict.fromkeys(each.interval for each in estimates if each.interval))
     return methods and f"Intervals: {methods}."
 
@@ -150,13 +173,14 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
     # The commonest method goes in the note; the others are marked in their rows.
     methods = [each.interval for _, _, each, _ in lines if each.interval]
     usual, *others = sorted(dict.fromkeys(methods), key=methods.count, reverse=True) or [""]
+    decimals = decimals_for(each for _, _, each, _ in lines)
     marks = dict(zip(others, "†‡§¶‖#", strict=False))
     rows = [
         [
             model,
             strong(name) if tested else name,
-            point(each),
-            interval(each) + (f"\u00a0{marks[each.interval]}" if each.interval in marks else ""),
+            point(each, decimals),
+            interval(each, decimals) + (f"\u00a0{marks[each.interval]}" if each.interval in marks else ""),
             None if each.se is None else number(each.se),
             None if each.p is None else p_value(each.p, results.settings.alpha),
         ]

@@ -10,27 +10,27 @@ from lrreport.results.fit import Fit
 _MOST_TERMS = 5  # more are written as one product
 # @mean and @scale stand for the symbols of those parameters.
 _LAWS = {
-    "gaussian": r"\text{Normal}(@mean, @scale)",
-    "binomial": r"\text{Binomial}(n_i, @mean)",
-    "poisson": r"\text{Poisson}(@mean)",
-    "negative_binomial": r"\text{NegBin}(@mean, @scale)",
-    "gamma": r"\text{Gamma}(@mean, @scale)",
-    "inverse_gaussian": r"\text{InvGaussian}(@mean, @scale)",
-    "beta": r"\text{Beta}(@mean, @scale)",
+    "gaussian": r"\mathrm{Normal}(@mean, @scale)",
+    "binomial": r"\mathrm{Binomial}(n_i, @mean)",
+    "poisson": r"\mathrm{Poisson}(@mean)",
+    "negative_binomial": r"\mathrm{NegBin}(@mean, @scale)",
+    "gamma": r"\mathrm{Gamma}(@mean, @scale)",
+    "inverse_gaussian": r"\mathrm{InvGaussian}(@mean, @scale)",
+    "beta": r"\mathrm{Beta}(@mean, @scale)",
 }
-_SCALES = {"gaussian": r"\sigma^2", "negative_binomial": r"\theta"}
+_SCALES = {"gaussian": r"\sigma^2", "negative_binomial": r"\alpha"}
 _VARIANCES = {
-    "negative_binomial": r"\mu + \mu^2/\theta",
+    "negative_binomial": r"\mu + \alpha\mu^2",
     "gamma": r"\phi\mu^2",
     "inverse_gaussian": r"\phi\mu^3",
-    "beta": r"\mu(1-\mu)/(1+\phi)",
+    "beta": r"\mu(1-\mu)\phi/(1+\phi)",
 }
 _QUASI = {"quasipoisson": r"\phi\mu_i", "quasibinomial": r"\phi\mu_i(1-\mu_i)/n_i"}
 _ERRORS = {"exponential": "ExtremeValue", "weibull": "ExtremeValue", "lognormal": "Normal", "loglogistic": "Logistic"}
 _LINKS = {
     "identity": "@",
     "log": r"\log(@)",
-    "logit": r"\text{logit}(@)",
+    "logit": r"\mathrm{logit}(@)",
     "probit": r"\Phi^{-1}(@)",
     "cloglog": r"\log(-\log(1 - @))",
     "inverse": "1/@",
@@ -88,7 +88,7 @@ def _structure(fit: Fit, predictor: str) -> list[str]:
         return [rf"h_i(t) = h_{{{'s[i]' if 'strata' in fit.options else '0'}}}(t)\exp({predictor})"]
     if fit.family in _ERRORS:
         scale = "" if fit.family == "exponential" else _scale(fit)
-        law = rf"\varepsilon_i \sim \text{{{_ERRORS[fit.family]}}}(0, 1)"
+        law = rf"\varepsilon_i \sim \mathrm{{{_ERRORS[fit.family]}}}(0, 1)"
         return [rf"\log(T_i) = {predictor} + {scale}\varepsilon_i", law]
     if fit.family == "ordinal":
         return [link.replace("@", r"\Pr(Y_i \le k)") + rf" = \tau_k - ({predictor})"]
@@ -103,10 +103,10 @@ def _law(fit: Fit, mean: str) -> str:
     if fit.family in _QUASI:
         variance = _QUASI[fit.family] if _grouped(fit) else _QUASI[fit.family].removesuffix("/n_i")
         response = "Y_i/n_i" if _grouped(fit) else "Y_i"
-        return rf"\text{{E}}({response}) = \mu_i, \quad \text{{Var}}({response}) = {variance}{weight}"
+        return rf"\mathrm{{E}}({response}) = \mu_i, \quad \mathrm{{Var}}({response}) = {variance}{weight}"
     if "correlation" in fit.options:
-        return r"\mathbf{Y}_u \sim \text{Normal}(\boldsymbol{\mu}_u, \boldsymbol{\Sigma}_u)"
-    law = r"\text{Bernoulli}(@mean)" if fit.family == "binomial" and not _grouped(fit) else _LAWS[fit.family]
+        return r"\mathbf{Y}_u \sim \mathrm{Normal}(\boldsymbol{\mu}_u, \boldsymbol{\Sigma}_u)"
+    law = r"\mathrm{Bernoulli}(@mean)" if fit.family == "binomial" and not _grouped(fit) else _LAWS[fit.family]
     law = law.replace("@mean", mean).replace("@scale", _scale(fit) + weight)
     if "hurdle" in fit.options or "truncated" in fit.options:
         law = law.replace("}(", "}_{+}(", 1)
@@ -127,11 +127,11 @@ def _has_zero_part(fit: Fit) -> bool:
 
 def _further(fit: Fit) -> Iterable[str]:
     if _has_zero_part(fit):
-        yield r"\text{logit}(\pi_i) = \mathbf{u}_i\boldsymbol{\gamma}"
+        yield r"\mathrm{logit}(\pi_i) = \mathbf{u}_i\boldsymbol{\gamma}"
     if _modelled_scale(fit):
         yield rf"\log({_scale(fit)}) = \mathbf{{v}}_i\boldsymbol{{\kappa}}"
     if fit.random_effects:
-        yield r"\mathbf{b}_{g[i]} \sim \text{Normal}(\mathbf{0}, \mathbf{D}_g)"
+        yield r"\mathbf{b}_{g[i]} \sim \mathrm{Normal}(\mathbf{0}, \mathbf{D}_g)"
 
 
 def key(comparison: Comparison) -> Markup:

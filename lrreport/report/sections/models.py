@@ -41,7 +41,7 @@ def differences(comparison: Comparison) -> Markup:
 
 def restrictions(comparison: Comparison) -> Markup:
     shown = comparison.restrictions[:_MOST_RESTRICTIONS]
-    items = [markup("{}: {}", shared.capital(each.words).rstrip("."), code(each.symbols)) for each in shown]
+    items = [markup("{}:\\\n  {}", shared.capital(each.words).rstrip("."), code(each.symbols)) for each in shown]
     if rest := len(comparison.restrictions) - len(shown):
         items.append(markup("And {} more, all of which are in results.json.", rest))
     return bullets(items)

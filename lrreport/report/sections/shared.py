@@ -1,6 +1,7 @@
 """Words and facts that several sections need."""
 
 from collections.abc import Iterable
+from typing import LiteralString
 
 from lrreport.errors import counted, listing
 from lrreport.report.markup import Markup, code, joined, markup, named
@@ -43,12 +44,12 @@ def calibration_name(calibration: str | None) -> str | None:
     return calibration and SHORT_CALIBRATIONS.get(calibration, capital(calibration))
 
 
-def names(items: Iterable[object], most: int = 6) -> Markup:
+def names(items: Iterable[object], most: int = 6, last: LiteralString = " and ") -> Markup:
     """Users' names in a sentence: `a, b and c`, or `a, b and 12 more`."""
     shown = [named(item) for item in items]
     if len(shown) > most:
         shown[most - 1 :] = [markup("{} more", f"{len(shown) - most + 1:,}")]
-    return joined(shown, ", ", " and ")
+    return joined(shown, ", ", last)
 
 
 def model_order(comparison: Comparison) -> list[str]:

@@ -14,7 +14,7 @@ from lrreport.report.forest import MOST_ROWS, row_panel
 from lrreport.report.markup import Markup, bullets, joined, markup, named, strong
 from lrreport.report.numbers import decimals_for, exact, fixed, number, p_value, point, whole, with_interval
 from lrreport.report.sections import shared
-from lrreport.report.sections.effects import MOST_PANELS, contrast_panel, is_ratio, row_name
+from lrreport.report.sections.effects import MOST_PANELS, contrast_panel, interval_methods, is_ratio, row_name
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison, Influence, Variant
@@ -36,16 +36,12 @@ def influence_words(comparison: Comparison, influence: Influence) -> Markup:
         said.append(f"{counted(failed, 'refit')} gave no result.")
     if deletions:
         (low, lowest), (high, highest) = deletions[0], deletions[-1]
-        pattern = "{}, which is {} with all the data, ranges from {} (without {}) to {} (without {})."
+        pattern = "{}, which is {} with all the data, ranges from {} (without {noun} {}) to {} (without {noun} {})."
         numbers = (fixed(influence.observed), fixed(low), named(lowest), fixed(high), named(highest))
-        said.append(markup(pattern, influence.statistic, *numbers))
+        said.append(markup(pattern, influence.statistic, *numbers, noun=comparison.unit or "row"))
     if influence.flips:
-        pattern = "**The conclusion changes without {}:** {}."
-        said.append(
-            markup(
-                pattern, "any one of these" if influence.flips[1:] else "this one", shared.names(influence.flips, 12)
-            )
-        )
+        flips = shared.names(influence.flips, 12, " or ")
+        said.append(markup("**The conclusion changes** without {} {}.", comparison.unit or "row", flips))
     elif influence.threshold is not None:
         said.append(f"None takes it across {fixed(influence.threshold)}, where the conclusion would change.")
     return joined(said)
@@ -149,8 +145,8 @@ def sensitivity_figure(doc: Document, results: Results, comparison: Comparison) 
     for name, level, estimates in across[: MOST_PANELS - 1]:
         contrast = comparison.contrasts[name]
         where = f", {row_name(contrast, level)}" if len(contrast.rows) > 1 else ""
-        titled = contrast.model_copy(update={"description": contrast.description + where, "by": None})
-        panels.append(contrast_panel(titled, {"": estimates}))
+        beside = [each for other, _, found in across if other == name for each in found.values()]
+        panels.append(contrast_panel(contrast, contrast.description + where, {"": estimates}, False, beside))
     caption = [
         "The sensitivity analyses side by side. The dotted line is α, and an open square is a changed conclusion.",
         across and "The other panels give the contrasts with their intervals.",
@@ -192,6 +188,7 @@ def sensitivity_contrasts(doc: Document, results: Results, comparison: Compariso
     note = [
         shared.population(results, comparison),
         "Contrasts and levels of confidence are those of the main analysis.",
+        interval_methods(each for *_, estimates in _across(comparison) for each in estimates.values()),
     ]
     return doc.table("Contrasts in each sensitivity analysis.", header, rows, joined(note), "lll", keys=3)
 

@@ -8,10 +8,11 @@ from lrreport.report.findings import finding_text, gravity
 from lrreport.report.markup import Markup, bullets, joined, markup, named, sentence, strong
 from lrreport.report.numbers import decimals_for, degrees, exact, fixed, p_value, percent, whole, with_interval
 from lrreport.report.sections import shared
-from lrreport.report.sections.effects import is_ratio, margin_verdict, row_name
+from lrreport.report.sections.effects import held_at, is_ratio, margin_verdict, row_name
 from lrreport.results import Results
 from lrreport.results.base import Estimate, Finding
 from lrreport.results.comparison import Comparison, Contrast
+from lrreport.results.fit import AdequacyCheck
 
 MOST_ANSWERS = 3  # with more comparisons than this, the answers open their own sections
 _MOST_ESTIMATES = 6
@@ -37,7 +38,8 @@ def answer(results: Results, comparison: Comparison) -> Markup:
     if comparison.p is None:
         return markup("**No test of {} against {} could be made.**", simpler, larger)
     if shared.rejects(results, comparison):
-        return markup("**The data favour the larger model, {}, over {}** ({}).", larger, simpler, numbers)
+        favoured = markup("**The data favour the larger model, {}, over {}** ({}).", larger, simpler, numbers)
+        return joined([favoured, _null_hypothesis(comparison)])
     return markup(
         "**The data do not give clear evidence for the larger model, {}, over {}** ({}). "
         "That does not show that what it adds is absent or small.",
@@ -45,6 +47,20 @@ def answer(results: Results, comparison: Comparison) -> Markup:
         simpler,
         numbers,
     )
+
+
+def _null_hypothesis(comparison: Comparison) -> str | None:
+    """The null hypothesis in words, where that takes a line or two."""
+    claims = [each.words.rstrip(".") for each in comparison.restrictions]
+    if not 0 < len(claims) <= 2 or sum(map(len, claims)) > 200 or not all(each.startswith("The ") for each in claims):
+        return None
+    return f"That is evidence against the hypothesis that {' and '.join('t' + each[1:] for each in claims)}."
+
+
+def doubt(comparison: Comparison) -> Markup:
+    """Why the headline should not be relied on, which happens only to a calibration that the plan names."""
+    reason = getattr(getattr(comparison.tests, comparison.calibration or "", None), "doubt", None)
+    return markup("**This p-value is doubtful.** {}", sentence(reason)) if reason else Markup()
 
 
 def instability(comparison: Comparison) -> Markup:
@@ -85,24 +101,22 @@ def relative_fit(results: Results, comparison: Comparison) -> Markup:
     )
 
 
-def adequacy(results: Results, comparison: Comparison) -> Markup:
-    checks = {name: fit.adequacy.checks for name, fit in shared.fits(comparison).items() if fit.adequacy}
-    if not any(checks.values()):
+def adequacy(doc: Document, results: Results, name: str, comparison: Comparison) -> Markup:
+    assessed = {model: fit.adequacy for model, fit in shared.fits(comparison).items() if fit.adequacy}
+    if not any(each.checks or each.residuals or each.kaplan_meier for each in assessed.values()):
         return markup("Not assessed{}.", "" if results.settings.diagnostics else ": the plan turns diagnostics off")
-    failed = {name: [check.name for check in made if check.failed] for name, made in checks.items()}
-    if not any(failed.values()) and len(checks) == 2:
-        made = counted(sum(map(len, checks.values())), "check")
-        return markup(
-            "No misfit of either model was found in {}. Checks can miss a misfit, above all in few data.", made
-        )
-    return joined(
-        markup(
-            "Model {} {}: {}.", named(name), strong(f"fails {len(found)} of {len(checks[name])} checks"), _lower(found)
-        )
-        if found
-        else markup("No misfit of {} was found in {}.", named(name), counted(len(checks[name]), "check"))
-        for name, found in failed.items()
-    )
+    said = [_checked(model, assessed[model].checks if model in assessed else []) for model in shared.fits(comparison)]
+    return joined([*said, markup("Checks can miss a misfit; see the figures in {}.", doc.link("adequacy", name))])
+
+
+def _checked(model: str, checks: list[AdequacyCheck]) -> Markup:
+    if not checks:
+        return markup("No formal check applies to {}.", named(model))
+    made = "its one check" if len(checks) == 1 else f"its {len(checks)} checks"
+    if failed := [check.name for check in checks if check.failed]:
+        verdict = f"fails {made}" if len(failed) == len(checks) else f"fails {len(failed)} of {made}"
+        return markup("Model {} {}: {}.", named(model), strong(verdict), _lower(failed))
+    return markup("Model {} passes {}.", named(model), made)
 
 
 def _lower(checks: list[str]) -> str:
@@ -121,7 +135,7 @@ def effect_size(doc: Document, results: Results, name: str, comparison: Comparis
         said.append(markup("With {} intervals: {}.", shared.confidence(results), joined(shown, "; ")))
         room -= len(tested)
     if not said:
-        return markup("Not assessed: the plan names no contrast. A p-value does not measure the size of an effect.")
+        return markup("Not assessed: there is no contrast to give. A p-value does not measure the size of an effect.")
     return joined([*said, markup("More in {}.", doc.link("effects", name)) if room < 0 else None])
 
 
@@ -129,7 +143,7 @@ def _tested(comparison: Comparison) -> dict[str, Estimate]:
     if (fit := comparison.fits.get(comparison.full or "")) is None:
         return {}
     estimates = fit.coefficients | fit.auxiliary
-    return {name: estimates[name] for name in fit.tested if name in estimates}
+    return {name: estimates[name] for name in fit.tested if name in estimates and not estimates[name].note}
 
 
 def _contrast_words(contrast: Contrast, most: int, alpha: float) -> Markup:
@@ -137,11 +151,12 @@ def _contrast_words(contrast: Contrast, most: int, alpha: float) -> Markup:
     decimals = decimals_for(rows.values())
     parts = []
     for level, estimate in rows.items():
-        where = "" if level == "all" and not contrast.by else f" for {shared.shortened(row_name(contrast, level), 60)}"
+        where = "" if level == "all" and not contrast.by else f"for {shared.shortened(row_name(contrast, level), 60)}, "
         verdict = margin_verdict(contrast, estimate, alpha)
         shown = with_interval(estimate, decimals, is_ratio(contrast))
-        parts.append(f"{shown}{where}{f', {verdict}' if verdict else ''}")
-    return markup("{}, with {} interval: {}.", contrast.description, percent(contrast.level), joined(parts, "; "))
+        parts.append(f"{where}{shown}{f', {verdict}' if verdict else ''}")
+    described = joined([contrast.description, held_at(contrast)], ", at ")
+    return markup("{} ({} interval): {}.", described, percent(contrast.level), joined(parts, "; "))
 
 
 def limits(comparison: Comparison) -> Markup:
@@ -159,16 +174,24 @@ def limits(comparison: Comparison) -> Markup:
 
 def overview(doc: Document, results: Results) -> Markup:
     alpha = results.settings.alpha
+    asked = len(results.comparisons) > MOST_ANSWERS
     adjusted = any(each.p_adjusted not in (None, each.p) for each in results.comparisons.values())
     rows = [
         [
-            doc.link("comparison", name, name),
+            joined([doc.link("comparison", name, name), asked and shared.shortened(each.question or "", 140)], ": "),
             shared.capital(each.provenance),
             whole(each.rows),
             shared.calibration_name(each.calibration),
             p_value(each.p, alpha),
             p_value(each.p_adjusted, alpha) if adjusted else None,
-            joined([_outcome(results, each), strong("not stable") if instability(each) else None], "; "),
+            joined(
+                [
+                    _outcome(results, each),
+                    doubt(each) and strong("doubtful"),
+                    instability(each) and strong("not stable"),
+                ],
+                "; ",
+            ),
         ]
         for name, each in results.comparisons.items()
     ]
