@@ -1,6 +1,6 @@
 """Time-to-event models: the speed of the bootstrap beside refit loops in R, and its error rate.
 
-    python benchmarks/survival.py speed           CPU time of one replicate (simulate, then fit both models), on one core
+    python benchmarks/survival.py speed           CPU time of one replicate (simulate, fit both models), on one core
     python benchmarks/survival.py size [TRIALS]   how often each p-value is at most 0.05 when the smaller model is true
 
 `speed` needs Rscript and R's survival package. R is given its best case: a ready matrix, good starting values, and for
@@ -32,7 +32,7 @@ R_LOOP = """
 suppressMessages(library(survival))
 a <- commandArgs(TRUE); d <- read.csv(a[1]); family <- a[2]; form <- a[3]; count <- as.integer(a[4])
 full <- as.matrix(d[grep("^x", names(d))]); small <- full[, -1, drop = FALSE]; n <- nrow(d)
-risk <- exp(0.3 * rowSums(small) / sqrt(ncol(small))); control <- coxph.control()
+risk <- exp(0.5 * rowSums(small[, -1, drop = FALSE]) / sqrt(ncol(small) - 1)); control <- coxph.control()
 draw <- function() {
   entry <- if (form == "late") d$entry else 0
   life <- entry + rexp(n, risk / 10); end <- entry + runif(n, 5, 25)
@@ -54,7 +54,7 @@ RESPONSES = {"late": "Surv(entry, time, event)", "visits": "Interval(lower, uppe
 
 @dataclass(frozen=True)
 class Case:
-    """Times are exponential or, in the log-normal and log-logistic families, from that law. x0 has no effect."""
+    """Times are exponential or, in the log-normal and log-logistic families, from that law. x0 and x1 do nothing."""
 
     family: str
     form: str  # right, weeks, strata, late, visits, once (one inspection) or rare (few events)
@@ -72,7 +72,7 @@ class Case:
         noise = {"lognormal": rng.normal, "loglogistic": lambda size: 0.6 * rng.logistic(size=size)}
         error = noise.get(self.family, lambda size: -rng.gumbel(size=size))(size=rows)
         entry = rng.uniform(0, 8, rows) * (form == "late")
-        life = entry + 10 * np.exp(error - 0.3 * x[:, 1:].sum(axis=1) / np.sqrt(self.columns - 1))
+        life = entry + 10 * np.exp(error - 0.5 * x[:, 2:].sum(axis=1) / np.sqrt(self.columns - 2))
         end = entry + rng.uniform(5, 25, rows) * (0.1 if form == "rare" else 1)
         life, end = (np.ceil(life), np.ceil(end)) if form == "weeks" else (life, end)
         lower, upper = np.minimum(2 * np.floor(life / 2), 16), np.where(life > 16, np.nan, 2 * np.ceil(life / 2))
@@ -123,10 +123,10 @@ def size(trials: int) -> None:
     cases += [Case("cox", "strata", 30, 5), Case("cox", "rare", 60, 3)]
     cases += [Case("weibull", "right", 24, 5), Case("weibull", "late", 30, 4), Case("weibull", "visits", 30, 5)]
     cases += [Case("loglogistic", "weeks", 24, 5), Case("lognormal", "once", 60, 3)]
-    cases += [Case("weibull", "right", 30, 4, "exponential"), Case("weibull", "weeks", 150, 2, "exponential")]
+    cases += [Case("weibull", "right", 30, 4, "exponential"), Case("weibull", "weeks", 150, 3, "exponential")]
     print(f"{'':43}{'chi2':>7}{'boot':>7}{'auto':>7}{'failed':>8}  ({trials} trials of 199 replicates)")
-    for case in cases:
-        rng, results = np.random.default_rng(2), []
+    for number, case in enumerate(cases):
+        rng, results = np.random.default_rng(number), []
         for seed in range(trials):
             pair = case.pair(case.data(rng), tested=2)
             tested = calibrate(pair, "auto", Context(Settings(seed=seed, replicates=199, diagnostics=False)))

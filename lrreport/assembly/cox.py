@@ -1,7 +1,7 @@
 """Cox's proportional hazards model."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -131,16 +131,17 @@ class Cox(Timed):
         time = (self.origin or self)._followed_to(stated_time(contrast))
         area = contrast.quantity == "restricted_mean"
         noun = f"mean survival time up to {time:g}" if area else f"survival at {time:g}"
-        return [_OnBaseline(noun, self.family.expectation, not area, time=time)]
+        further = partial(_baseline_errors, time, area)
+        return [_OnBaseline(noun, self.family.expectation, not area, further=further, time=time)]
 
     def _followed_to(self, time: float) -> float:
         """A baseline hazard is unknown after its stratum's last time, unless all who were left had the event then."""
         exits = pd.Series(self.times.lower)
         last, censored = (part.groupby(self.strata).max() for part in (exits, exits.where(~self.times.exact)))
         if time > (limit := min([last.max(), *last[last == censored]])):
-            where = "every stratum" if self.spec.formula.strata else "the data"
+            where = " in the stratum that ends first" if limit < last.max() else ""
             raise wrong(
-                f"`time` is {time:g}, but a Cox model knows nothing past the follow-up, which in {where} reaches {limit:g}.",
+                f"`time` is {time:g}, but a Cox model stops at the end of follow-up: {limit:g}{where}.",
                 "Choose an earlier time, or a parametric family, which extrapolates.",
             )
         return time
@@ -151,7 +152,7 @@ class Cox(Timed):
         statistic, p = tests.pop("")
         terms = sorted(tests, key=lambda term: tests[term][1])
         each = listing((f"{term} ({_p_text(tests[term][1])})" for term in terms), most=6)
-        result = f"Trend of the log hazard ratios over time: χ² = {statistic:.2f} on {len(theta)} df"
+        result = f"trend over time, χ² = {statistic:.2f} on {len(theta)} df"
         return {"checks": [("Proportional hazards", f"{result}; {each}" if len(terms) > 1 else result, p)]}
 
     def hazard_trends(self, theta: Array) -> dict[str, tuple[float, float]]:
@@ -192,17 +193,21 @@ class _OnBaseline(Predicted):
 
     time: float = 0.0
 
-    def _at(self, model: Assembled, theta: Array, shares: Array) -> tuple[Baseline, CurveAverage]:
-        assert isinstance(model, Cox) and model.origin is not None
-        baseline, strata = model.origin.baseline(theta), np.maximum(model.strata, 0)
-        found = baseline.average(model.predictors["mean"], strata, shares, self.time, area=not self.is_probability)
-        return baseline, found._replace(value=np.nan) if shares[model.strata < 0].any() else found
-
-    def average(self, model: Assembled, theta: Array, shares: Array, averaged: bool) -> tuple[Array, Array]:
-        each = np.broadcast_to(shares, (len(theta), len(model.rows)))
-        found = [self._at(model, *member)[1] for member in zip(theta, each, strict=True)]
+    def average(self, other: Assembled, theta: Array, shares: Array, averaged: bool = False) -> tuple[Array, Array]:
+        members = zip(theta, np.broadcast_to(shares, (len(theta), len(other.rows))), strict=True)
+        found = [_curve_average(self.time, not self.is_probability, other, *member)[1] for member in members]
         return np.array([one.value for one in found]), np.array([one.gradient for one in found])
 
-    def beyond(self, model: Assembled, theta: Array, shares: Array) -> Array:
-        baseline, found = self._at(model, theta, shares)
-        return baseline.errors(found.steps)
+
+def _curve_average(
+    time: float, area: bool, model: Assembled, theta: Array, shares: Array
+) -> tuple[Baseline, CurveAverage]:
+    assert isinstance(model, Cox) and model.origin is not None
+    baseline = model.origin.baseline(theta)
+    found = baseline.average(model.predictors["mean"], np.maximum(model.strata, 0), shares, time, area)
+    return baseline, found._replace(value=np.nan) if shares[model.strata < 0].any() else found
+
+
+def _baseline_errors(time: float, area: bool, model: Assembled, theta: Array, shares: Array) -> tuple[Array, Array]:
+    baseline, found = _curve_average(time, area, model, theta, shares)
+    return baseline.errors(found.steps)

@@ -20,6 +20,7 @@ from lrreport.likelihood.family import linear_predictor
 from lrreport.likelihood.links import link_named
 from lrreport.plan import schema
 from lrreport.plan.formula import Formula
+from lrreport.plan.syntax import Call, Node
 from lrreport.results.comparison import Restriction
 
 _LAWS: dict[str, type[Censored]] = {
@@ -29,7 +30,7 @@ _LAWS: dict[str, type[Censored]] = {
 
 @dataclass(frozen=True, eq=False)
 class Survival(Timed):
-    """Coefficients act on the log of time, and the dispersion is the scale σ. For Gaussian values it is the variance."""
+    """Coefficients act on log time, and the dispersion is the scale σ. For Gaussian values it is the variance."""
 
     @property
     def _of_times(self) -> bool:
@@ -61,6 +62,29 @@ class Survival(Timed):
         """The exponential model is the Weibull with σ held at 1, which its predictors show."""
         alike = isinstance(smaller, Survival) and type(smaller.family) is type(self.family)
         return Extension() if alike and smaller.spec.link_name == self.spec.link_name else None
+
+    def beside(self, other: Assembled) -> Assembled:
+        """With nothing censored, the exponential law is a gamma law and the log-normal is Gaussian in log time."""
+        spec, time = self.spec, self.times.node.arguments[-2]
+        offsets = self.formulas["dispersion"].offsets  # would have to be doubled
+        if type(other) is not Assembled or self.response.censoring is not None or offsets:
+            return self
+        response: Node
+        dispersion: object
+        match spec.family, other.spec.family:
+            case "exponential", "gamma":
+                response, dispersion = time, 1.0
+            case "lognormal", "gaussian" if other.response.log_jacobian is not None:
+                response = Call("log", (time,))
+                dispersion = spec.dispersion**2 if isinstance(spec.dispersion, float) else spec.dispersion
+            case "gaussian", "gaussian":
+                response, dispersion = time, spec.dispersion
+            case _:
+                return self
+        keys = {"family": other.spec.family, "link": None, "dispersion": dispersion}
+        return Assembled(
+            self.name, spec.model_copy(update=keys | {"formula": replace(spec.formula, response=response)}), self.rows
+        )
 
     def held_at(self, predictor: str, value: float) -> Restriction:
         if predictor != "dispersion" or not self._of_times:

@@ -122,8 +122,12 @@ def _groups(frame: pd.DataFrame, columns: list[str]) -> Iterator[tuple[str, Arra
     for name in columns:
         column = frame[name]
         if 1 < column.nunique() <= _MOST_GROUPS:
-            for value, rows in column.groupby(column.array, observed=True).indices.items():
-                yield f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}", np.asarray(rows)
+            codes, values = pd.factorize(column, sort=True)
+            for code, value in enumerate(values):
+                yield (
+                    f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}",
+                    np.flatnonzero(codes == code),
+                )
             return
         if column.dtype == float and (high := column.to_numpy() > (median := column.median())).any():
             yield f"{name} ≤ {median:.4g}", np.flatnonzero(~high)

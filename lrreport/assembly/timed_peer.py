@@ -35,7 +35,7 @@ def statsmodels_cox(cox: "Cox") -> tuple[str, float | None, Array] | None:
 
 
 def statsmodels_weibull(model: "Survival") -> tuple[str, float | None, Array] | None:
-    """At a given shape k, right-censored Weibull times have the likelihood of Poisson events with exposure tᵏ − entryᵏ."""
+    """At a shape k, right-censored Weibull times have the likelihood of Poisson events in the time tᵏ − entryᵏ."""
     from scipy.optimize import minimize_scalar
     from statsmodels.genmod.families import Poisson
     from statsmodels.genmod.generalized_linear_model import GLM

@@ -65,7 +65,7 @@ class Baseline:
         return totals[reached + asked].reshape(len(strata), -1)
 
     def average(self, rows: Predictor, strata: Array, shares: Array, time: float, area: bool) -> CurveAverage:
-        """Σ shares · S(time) over other `rows`, where S = exp(−Λ e^η); with `area`, of the integral of S up to `time`."""
+        """Σ shares · S(time) over `rows`, where S = exp(−Λ e^η); with `area`, of the integral of S up to `time`."""
         risk = np.broadcast_to(np.exp(np.minimum(rows.at(self.theta[None])[0], 300)), len(strata))
         value, by_row, by_step = 0.0, np.zeros(len(strata)), np.zeros(len(self._owners))
         used, times = np.flatnonzero(shares), self.exit[self._owners]
@@ -86,12 +86,12 @@ class Baseline:
         means = self._fit.means[0, :, 1:] + (self.predictor.basis - self.model.basis)[:, self._owners]
         return CurveAverage(value, rows.basis @ by_row - means @ by_step, by_step)
 
-    def errors(self, steps: Array) -> Array:
-        """(2, fitted rows): an average's slope in the standard error of each row's step, and each row's influence."""
+    def errors(self, steps: Array) -> tuple[Array, Array]:
+        """An average's slopes in the independent standard errors of the steps, and each fitted row's influence."""
         sets, slopes = self._fit.sets, np.r_[0, steps][None]
         weight = np.where(sets.weight > 0, sets.weight, np.inf)
         influence = sets.events * sets.at_event(slopes / weight) - self._fit.expected(slopes)
-        return np.array([(slopes / np.sqrt(weight))[0, self.sample.y[0, :, OWN]], influence[0]])
+        return (slopes / np.sqrt(weight))[0], influence[0]
 
 
 def _surviving(risk: Array, shares: Array, levels: Array, spans: Array) -> tuple[float, Array, Array]:

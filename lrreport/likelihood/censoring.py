@@ -49,7 +49,7 @@ class FollowUp:
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """Each value lies in (lower, upper], or is exact where they are equal, and was seen only because it exceeds `entry`.
+    """Each value lies in (lower, upper], or is exact where they are equal, and was seen only as it exceeds `entry`.
 
     An open end is infinite. With `logged`, these are the logs of positive times.
     """
@@ -87,6 +87,15 @@ class Observed:
             upper = np.where(below, floor, np.minimum(upper, ceiling))
             lower = np.where(below, -np.inf, np.maximum(lower, floor))
         return np.stack([np.where(above, ceiling, lower), np.where(above, np.inf, upper)], axis=-1)
+
+    def unrounded(self, y: Array) -> tuple[Array, Array]:
+        """The bounds of a response, with a time that is recorded in whole units spread over the unit around it."""
+        if not self._tick:
+            return y[..., 0], y[..., 1]
+        time, exact = np.exp(y[..., 0]), y[..., 0] == y[..., 1]
+        first = exact & (time - 1.001 * self._tick < np.exp(self.entry))
+        lower = np.where(first, self.entry, np.log(np.maximum(time + self._tick * (0.5 - exact), self._tick / 2)))
+        return lower, np.where(exact, np.log(time + self._tick / 2), np.inf)
 
     def _limits(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """The values below and above which each row would have been left- and right-censored."""

@@ -71,7 +71,7 @@ class Competition:
         return total
 
     def local(self, crossed: CrossProduct, by_slot: Array | None = None) -> Local:
-        """The log partial likelihood and its derivatives. `by_slot`, alike within ties, multiplies each event's term."""
+        """The log partial likelihood and its derivatives. `by_slot`, alike within ties, multiplies events' terms."""
         events, weight = self.sets.events, self.sets.weight
         if by_slot is not None:
             events, weight = events * self.sets.at_event(by_slot), weight * by_slot
@@ -82,7 +82,7 @@ class Competition:
 
 
 class PartialLikelihood(Model):
-    """Responses are as in `risk_sets`. No risk set of the `observed` one spans two `groups`, nor does a simulated one."""
+    """Responses are as in `risk_sets`. No risk set, whether `observed` or simulated, spans two `groups`."""
 
     lacks = frozenset({"density by unit"})
 
@@ -168,7 +168,7 @@ class PartialLikelihood(Model):
         return FollowUp(entered, left, ever & (own == 0)), last[self.groups], tie_ends
 
     def simulate(self, theta: Array, rng: np.random.Generator, count: int) -> Array:
-        """Draw each time from the estimated baseline hazard, given entry. New events tie only where observed ones do."""
+        """Draw each time from the estimated baseline hazard, given entry. Events tie only where observed ones do."""
         risk, hazard = self._baseline(theta, Sample(self.observed[None]))
         follow_up, last, tie_ends = self._watched
         entered, members = self.observed[:, ENTERED], np.arange(count)[:, None]

@@ -160,22 +160,20 @@ def test_survival_its_error_and_its_integral_match_survfit(ties):
     )
     person = {"arm": "b", "age": 55, "site": "y"}
     predicted, other, shares = curve_average(fit, person, time=6)
-    (value,), (gradient,) = predicted.average(other, fit.theta[None], shares, False)
-    errors, _ = predicted.beyond(other, fit.theta, shares)
+    (value,), (gradient,) = predicted.average(other, fit.theta[None], shares)
+    errors, _ = predicted.further(other, fit.theta, shares)
     assert value == pytest.approx(reference[ties]["survival"], rel=1e-7)
     assert np.sqrt(gradient @ fit.covariance @ gradient + errors @ errors) == pytest.approx(reference[ties]["se"])
     predicted, other, shares = curve_average(fit, person, time=9, quantity="restricted_mean")
-    assert predicted.average(other, fit.theta[None], shares, False)[0] == pytest.approx(
-        reference[ties]["restricted_mean"]
-    )
+    assert predicted.average(other, fit.theta[None], shares)[0] == pytest.approx(reference[ties]["restricted_mean"])
 
 
 @pytest.mark.parametrize("quantity", ["survival", "restricted_mean"])
 def test_slopes_and_influence_of_a_curve_match_differences(quantity):
     fit = fitted(model("cox", "Surv(week_in, week, event) ~ arm + age + strata(site)"))
     predicted, other, shares = curve_average(fit, {"arm": "b"}, time=7, quantity=quantity)
-    differences = slopes(lambda at: predicted.average(other, at, shares, False)[0], fit.theta)
-    assert predicted.average(other, fit.theta[None], shares, False)[1][0] == pytest.approx(differences, abs=1e-7)
+    differences = slopes(lambda at: predicted.average(other, at, shares)[0], fit.theta)
+    assert predicted.average(other, fit.theta[None], shares)[1][0] == pytest.approx(differences, abs=1e-7)
 
     def reweighted(weights):
         whole = fit.assembled.baseline(fit.theta)
@@ -183,15 +181,15 @@ def test_slopes_and_influence_of_a_curve_match_differences(quantity):
         return moved.average(other.predictors["mean"], other.strata, shares, 7, quantity != "survival").value
 
     differences = slopes(lambda batch: np.array([reweighted(weights) for weights in batch]), np.ones(len(DATA)))
-    assert predicted.beyond(other, fit.theta, shares)[1] == pytest.approx(differences, abs=1e-7)
+    assert predicted.further(other, fit.theta, shares)[1] == pytest.approx(differences, abs=1e-7)
 
 
 def test_interpolating_a_long_baseline_hardly_changes_a_restricted_mean(monkeypatch):
     fit = fitted(model("cox", "Surv(time, event) ~ arm + age"))
     predicted, other, shares = curve_average(fit, {"arm": "b"}, time=30, quantity="restricted_mean")
-    value, gradient = predicted.average(other, fit.theta[None], shares, False)
+    value, gradient = predicted.average(other, fit.theta[None], shares)
     monkeypatch.setattr(baseline, "_MOST_LEVELS", 80)
-    rough_value, rough_gradient = predicted.average(other, fit.theta[None], shares, False)
+    rough_value, rough_gradient = predicted.average(other, fit.theta[None], shares)
     assert rough_value != value
     assert rough_value == pytest.approx(value, rel=3e-4)
     assert rough_gradient == pytest.approx(gradient, rel=1e-2, abs=1e-3)

@@ -62,10 +62,7 @@ class Censored(Family):
         lower, upper, rate, power = y[..., 0], y[..., 1], 1 / self.sigma(eta), self._power
         exact = (lower == upper).astype(float)
         z = (lower - eta[0]) * rate
-        if self.observed.only_right:
-            parts = self._at(z, exact)
-        else:
-            parts = self._within(z, (upper - eta[0]) * rate, exact)
+        parts = self._at(z, exact) if self.observed.only_right else self._within(z, (upper - eta[0]) * rate, exact)
         if self.observed.late:
             late = np.isfinite(self.observed.entry)
             entered = self._at((np.where(late, self.observed.entry, lower) - eta[0]) * rate, 0.0)
@@ -136,7 +133,7 @@ class Censored(Family):
 
     def cumulative(self, y: Array, eta: Eta) -> tuple[Array, Array]:
         entered = self.hazard_to(self.observed.entry, eta)
-        below, up_to = (-np.expm1(entered - self.hazard_to(y[..., end], eta)) for end in (0, 1))
+        below, up_to = (-np.expm1(entered - self.hazard_to(end, eta)) for end in self.observed.unrounded(y))
         return below, up_to
 
     def escapes(self, y: Array) -> dict[int, Array]:
