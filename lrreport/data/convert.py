@@ -193,8 +193,7 @@ class Reading:
 
     def _binary(self, column: Column) -> Converted:
         levels = column.levels or self._two_levels(column)
-        matcher = Matcher(levels)
-        event = matcher(column.event or "1") or self._usual_event(column, levels)
+        event = (column.event and Matcher(levels)(column.event)) or self._usual_event(column, levels)
         other = next((level for level in levels if level != event), f"not {event}")
         factor = self._factor(column.model_copy(update={"levels": (other, event), "event": event}))
         if (number_in(other), number_in(event)) != (0, 1):
@@ -224,6 +223,8 @@ class Reading:
         return (*others[:1], column.event) if others or number_in(column.event) != 1 else ("0", column.event)
 
     def _usual_event(self, column: Column, levels: tuple[str, ...]) -> str:
+        if {number_in(level) for level in levels} == {0, 1}:
+            return next(level for level in levels if number_in(level))
         by_code = dict(zip(self.stored, self.texts, strict=True))
         for level in levels:
             others = {other.casefold() for other in levels if other != level}

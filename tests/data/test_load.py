@@ -19,6 +19,7 @@ def table(**columns):
         ("AA Aa aa aa", {"type": "ordered", "levels": ["aa", "Aa", "AA"]}, None, [2, 1, 0, 0]),
         ("Yes NO yes NO", {"type": "binary", "event": "yes"}, ("NO", "yes"), [1, 0, 1, 0]),
         ("1 2 2 1", {"type": "binary", "event": 1}, ("2", "1"), [1, 0, 0, 1]),
+        ("1 2 2 1", {"type": "binary", "levels": [1, 2]}, ("1", "2"), [0, 1, 1, 0]),
         ("1 0 0 1", {"type": "binary", "event": 0}, ("1", "0"), [0, 1, 1, 0]),
         ("1.0 0 0 1", {"type": "binary"}, ("0", "1"), [1, 0, 0, 1]),
         ("TRUE false True FALSE", None, ("false", "true"), [1, 0, 1, 0]),
@@ -43,6 +44,10 @@ def test_types(prepare, cells, declared, levels, values):
 )
 def test_an_undeclared_column_in_doubt_is_an_error(refusal, cells, says):
     assert says in refusal(table(y="1 2 3 4", x=cells))
+
+
+def test_the_event_among_one_and_two_is_never_guessed(refusal):
+    assert "is the event" in refusal(table(y="1 2 3", x="1 2 1"), columns={"x": {"type": "binary"}})
 
 
 def test_measurements_stored_as_text_are_no_factor(refusal):
