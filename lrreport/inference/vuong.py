@@ -83,7 +83,9 @@ def weighted_chi2_tail(value: float, weights: Array) -> float:
     if not weights.any():
         return 0.0
     value, weights = value / weights.max(), weights / weights.max()
-    low, high = 0.0, 0.5
+    # Below the mean the path passes to the left of the pole at zero, and gives the tail less one.
+    below = value < weights.sum()
+    low, high = (-(len(weights) / 2 + 1) / value, 0.0) if below else (0.0, 0.5)
     for _ in range(45):
         saddle = (low + high) / 2
         slopes = weights / (1 - 2 * weights * saddle)
@@ -93,7 +95,7 @@ def weighted_chi2_tail(value: float, weights: Array) -> float:
     path = saddle + width * (1j * np.sinh(along) + (np.cosh(along) - 1) / 2)
     heights = np.exp(-np.log(1 - 2 * np.outer(path, weights)).sum(axis=1) / 2 - path * value) / path
     tail = (heights * width * (1j * np.cosh(along) + np.sinh(along) / 2)).imag.sum() * step / np.pi
-    return float(np.clip(tail, 0, 1))
+    return float(np.clip(tail + below, 0, 1))
 
 
 def _indistinguishable(first: str, second: str, p: float) -> Finding:
