@@ -26,3 +26,4 @@ class Dataset:
     account: tuple[RowStep, ...]
     findings: tuple[Finding, ...]
     digests: Mapping[str, str]  # the SHA-256 of each file read, by its name in the plan
+    listed_samples: tuple[str, ...] = ()  # with features, every sample that the sheet names, before `where`

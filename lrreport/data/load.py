@@ -13,7 +13,7 @@ from lrreport.data.expressions import evaluate
 from lrreport.data.levels import used_levels
 from lrreport.data.rows import narrow, row_step
 from lrreport.data.rules import PROPORTION, ZERO_OR_ONE, Rule, column_rules, level_rule, model_rules
-from lrreport.data.sources import open_sources, repeated_keys
+from lrreport.data.sources import Mask, open_sources, repeated_keys
 from lrreport.data.table import cells_of_series
 from lrreport.data.validate import breach, broken_rules, mixed_case, model_problems
 from lrreport.errors import Problems, listing, suggestion
@@ -41,14 +41,15 @@ def load_datasets(loaded: LoadedPlan, frame: pd.DataFrame | None = None) -> dict
     return datasets
 
 
-def load_dataset(loaded: LoadedPlan, name: str, frame: pd.DataFrame | None = None) -> Dataset:
+def load_dataset(loaded: LoadedPlan, name: str, frame: pd.DataFrame | None = None, mask: Mask | None = None) -> Dataset:
     """One data set.
 
     The columns that decide `where` are held to the plan in every row of the file, and all others in the rows that pass.
     """
-    work = _Preparation(loaded, name, frame)
+    work = _Preparation(loaded, name, frame, mask)
     spec, problems = work.spec, work.problems
     rows = work.read()
+    samples = rows.get(spec.features.sample) if spec.features else None
     early = work.deciding_columns()
     rows = work.derive(rows, early)
     work.hold(rows, early)
@@ -71,13 +72,14 @@ def load_dataset(loaded: LoadedPlan, name: str, frame: pd.DataFrame | None = Non
     problems.raise_any()
     files = [*([] if frame is not None else [work.sources.main]), *work.sources.joined]
     digests = {source.name: source.table.digest for source in files}
-    return Dataset(name, spec, rows, work.columns, tuple(account), work.sources.unmatched(), digests)
+    listed = () if samples is None else tuple(samples.dropna().unique())
+    return Dataset(name, spec, rows, work.columns, tuple(account), work.sources.unmatched(), digests, listed)
 
 
 class _Preparation:
     """The steps of `load_dataset`. A column that cannot be made is left out, and its problem is kept."""
 
-    def __init__(self, loaded: LoadedPlan, name: str, frame: pd.DataFrame | None) -> None:
+    def __init__(self, loaded: LoadedPlan, name: str, frame: pd.DataFrame | None, mask: Mask | None) -> None:
         plan = loaded.plan
         self.spec, self.place = plan.sources[name], source_key(name)
         self.models = list(fitted_models(plan, name))
@@ -86,7 +88,7 @@ class _Preparation:
         self.roles: dict[str, set[Role]] = defaultdict(set)
         for use in self.uses:
             self.roles[use.column].add(use.role)
-        self.sources = open_sources(self.spec, self.place, loaded.folder, frame, self.roles)
+        self.sources = open_sources(self.spec, self.place, loaded.folder, frame, self.roles, mask)
         if plan.allocation in self.sources.of:
             self.roles[plan.allocation].add("name")
         self.problems = Problems()
@@ -113,9 +115,7 @@ class _Preparation:
 
     def check_names(self) -> None:
         known = dict.fromkeys([*self.sources.of, *self.spec.derive])
-        features = self.spec.features
         unknown = [use for use in self.uses if use.column not in known]
-        unknown = [use for use in unknown if not features or use.column != features.name]
         for use in unknown[:_MOST_SUGGESTIONS]:
             cause = f"There is no column {use.column!r} in {self.sources.main.name}."
             self.problems.add(use.place, cause, suggestion(use.column, known))

@@ -1,6 +1,6 @@
 """The main file with its joins: where each column's cells come from."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -66,7 +66,13 @@ class Sources:
         )
 
 
-def open_sources(spec: Data, place: str, folder: Path, frame: pd.DataFrame | None, wanted: Collection[str]) -> Sources:
+Mask = Callable[[Sources], None]
+"""May replace the source of a column. It is called as each file is added, before anything reads that file's columns."""
+
+
+def open_sources(
+    spec: Data, place: str, folder: Path, frame: pd.DataFrame | None, wanted: Collection[str], mask: Mask | None = None
+) -> Sources:
     wanted = {*wanted, *(name for join in spec.join for name in join.on)}
     if frame is not None:
         if not isinstance(frame, pd.DataFrame) or frame.empty:
@@ -77,10 +83,14 @@ def open_sources(spec: Data, place: str, folder: Path, frame: pd.DataFrame | Non
     else:
         main = _opened(spec.file, spec, folder, wanted)
     sources = Sources(main, of=dict.fromkeys(filter(None, main.table.names), main))
+    if mask:
+        mask(sources)
     problems = Problems()
     for index, join in enumerate(spec.join):
         with problems.at(f"{place}.join.{index}"):
             _join(sources, _opened(join.file, join, folder, wanted), join)
+            if mask:
+                mask(sources)
     problems.raise_any()
     return sources
 

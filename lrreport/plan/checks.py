@@ -1,19 +1,29 @@
 """The cross-references and combinations of keys that can be judged without data."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 from lrreport.errors import Problem, listing, suggestion
 from lrreport.plan.families import FIXED_DISPERSION, KEY_FAMILIES, LINKS, RESPONSE_FAMILIES
 from lrreport.plan.fields import number_in
 from lrreport.plan.formula import Formula
-from lrreport.plan.schema import Column, Comparison, Contrast, Data, Model, Plan, Variant, models_named, source_key
+from lrreport.plan.schema import (
+    Analysis,
+    Column,
+    Comparison,
+    Contrast,
+    Data,
+    Model,
+    Plan,
+    Variant,
+    models_named,
+    source_key,
+)
 from lrreport.plan.syntax import Call, Name, columns_in
 
 Fault = tuple[str, str, str]
 """A key within the section that is checked, the cause and the remedy."""
-
-_MOST_SUGGESTED = 100  # names searched for a near miss, since thousands of faults may each ask
 
 
 def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]:
@@ -39,6 +49,8 @@ def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]
             for name, variant in analysis.sensitivity.items():
                 yield from _under(f"{place}.sensitivity.{name}", _variant_faults(variant, models))
         if (source := plan.sources.get(analysis.data)) and source_key(analysis.data) not in unread:
+            if source.features:
+                yield from _under(place, _faults_with_features(analysis))
             for name in filter(plan.models.__contains__, names):
                 yield from _under(f"models.{name}", _feature_faults(plan.models[name], source))
     if plan.simulate:
@@ -49,6 +61,11 @@ def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]
         yield Problem("comparisons", "The plan has no analysis.", "Add comparisons, tables, searches or candidates.")
 
 
+def nearest_entry(name: str, names: Iterable[str]) -> str:
+    """A suggestion from the first hundred names only, since thousands of faults may each ask for one."""
+    return suggestion(name, islice(names, 100))
+
+
 def _under(place: str, faults: Iterator[Fault]) -> Iterator[Problem]:
     return (Problem(f"{place}.{key}".rstrip("."), cause, remedy) for key, cause, remedy in faults)
 
@@ -56,7 +73,7 @@ def _under(place: str, faults: Iterator[Fault]) -> Iterator[Problem]:
 def _unknown(place: str, section: str, name: str, known: Collection[str], unread: Collection[str]) -> Iterator[Problem]:
     if name not in known and f"{section}.{name}" not in unread and section not in unread:
         names = [*known, *(key.partition(".")[2] for key in sorted(unread) if key.startswith(f"{section}."))]
-        yield Problem(place, f"There is no {name!r} under `{section}`.", suggestion(name, names[:_MOST_SUGGESTED]))
+        yield Problem(place, f"There is no {name!r} under `{section}`.", nearest_entry(name, names))
 
 
 def _repeated(names: Collection[str]) -> list[str]:
@@ -67,6 +84,8 @@ def _data_faults(data: Data) -> Iterator[Fault]:
     for name, column in data.columns.items():
         for key, cause, remedy in _column_faults(column):
             yield f"columns.{name}.{key}", cause, remedy
+    if data.features and (name := data.features.name) in {*data.columns, *data.derive}:
+        yield "features.name", f"{name!r} is also a column of the data.", "Give the features' values another name."
     waiting = set(data.derive)
     for name, expression in data.derive.items():
         if early := [column for column in columns_in(expression) if column in waiting]:
@@ -144,6 +163,17 @@ def _feature_faults(model: Model, data: Data) -> Iterator[Fault]:
             yield "dispersion", "A moderated dispersion is shared across features.", "Give `features`, or remove it."
     elif model.formula.response != Name(name := data.features.name):
         yield "formula", f"With `features`, the response is {name!r}.", f'Write the formula as "{Name(name)} ~ ...".'
+    elif any(name in formula.covariates for formula in model.formulas.values()):
+        yield "formula", f"{name!r} is the response, and cannot also be a covariate.", "Change `features.name`."
+
+
+def _faults_with_features(analysis: Analysis) -> Iterator[Fault]:
+    if not isinstance(analysis, Comparison):
+        yield "", "With `features`, only comparisons can be run.", "Write each test as a comparison."
+    for key in ("sensitivity", "cross_validation", "validation"):
+        if getattr(analysis, key, None):
+            remedy = "Remove it; a variant can be a comparison of its own."
+            yield key, f"`{key}` is not available with `features`.", remedy
 
 
 def _contrast_faults(contrast: Contrast) -> Iterator[Fault]:

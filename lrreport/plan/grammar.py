@@ -191,13 +191,23 @@ def _check_depth(tree: Node) -> None:
     )
 
 
-@lru_cache(maxsize=4096)
 def parse_formula(text: str) -> Formula:
     """`y ~ a * b` or `~ a`, expanded into terms."""
-    match parse(text):
-        case Binary("~", left, right):
-            return replace(expand(None if left == Missing() else left, right), written=text.strip())
-    raise wrong("A formula needs a ~.", 'Write it as "response ~ a + b".')
+    if isinstance(outcome := _formula_or_error(text), InputError):
+        raise InputError(*outcome.problems)
+    return outcome
+
+
+@lru_cache(maxsize=4096)
+def _formula_or_error(text: str) -> Formula | InputError:
+    """Errors are remembered too, because aliases can repeat one long formula thousands of times."""
+    try:
+        match parse(text):
+            case Binary("~", left, right):
+                return replace(expand(None if left == Missing() else left, right), written=text.strip())
+    except InputError as error:
+        return InputError(*error.problems)
+    return wrong("A formula needs a ~.", 'Write it as "response ~ a + b".')
 
 
 def parse_expression(text: str) -> Node:

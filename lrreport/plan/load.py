@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from lrreport import limits
-from lrreport.errors import InputError, Problem, Problems, suggestion, wrong
-from lrreport.plan.checks import plan_problems
+from lrreport.errors import InputError, Problem, Problems, wrong
+from lrreport.plan.checks import nearest_entry, plan_problems
 from lrreport.plan.document import read_document, write_document
 from lrreport.plan.fields import listed
 from lrreport.plan.messages import explained
@@ -134,7 +134,7 @@ def _ancestry(name: str, models: Mapping[str, Any]) -> list[str]:
     line = [name]
     while (parent := models[line[-1]].get("from")) is not None:
         if not isinstance(parent, str) or not isinstance(models.get(parent), Mapping):
-            raise wrong(f"There is no model {str(parent)[:60]!r}.", suggestion(str(parent), map(str, models)))
+            raise wrong(f"There is no model {str(parent)[:60]!r}.", nearest_entry(str(parent), map(str, models)))
         if parent in line or len(line) > limits.PLAN_DEPTH:
             cause = f"`from` leads in a circle, or through more than {limits.PLAN_DEPTH} models: {' → '.join(line)}."
             raise wrong(cause, "Give one of these models its own family and formula.")

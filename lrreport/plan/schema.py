@@ -66,7 +66,8 @@ class FeatureMatrix(Section):
     decimal: Decimal | None = None
     sample: Label
     name: Label = "count"
-    size_factors: Label = "median_ratio"  # or tmm, total, a column
+    size_factors: Label | None = None  # median_ratio, tmm, total, none or a column; default: median_ratio for counts
+    ignore: Names = ()  # columns of the matrix that the sample sheet does not list
     filter: Literal["auto", "none"] = "auto"
 
 

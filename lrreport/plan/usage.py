@@ -11,7 +11,7 @@ Role = Literal["id", "group", "factor", "term", "value", "name"]
 """An `id` is always text. A `group` or a `factor` only tells rows apart, a `term` gets coefficients, a `value` is
 computed with, and a `name` is only mentioned."""
 
-SIZE_FACTOR_METHODS = ("median_ratio", "tmm", "total")
+SIZE_FACTOR_METHODS = ("median_ratio", "tmm", "total", "none")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _data_uses(data: Data, place: str) -> Iterator[Use]:
         yield Use(data.unit, f"{place}.unit", "id")
     if data.features:
         yield Use(data.features.sample, f"{place}.features.sample", "id")
-        if data.features.size_factors not in SIZE_FACTOR_METHODS:
+        if data.features.size_factors and data.features.size_factors not in SIZE_FACTOR_METHODS:
             yield Use(data.features.size_factors, f"{place}.features.size_factors", "value")
     for name, expression in data.derive.items():
         yield from _values(expression, f"{place}.derive.{name}")

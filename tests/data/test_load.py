@@ -121,7 +121,7 @@ def test_rows_outside_the_population_are_not_judged(prepare, refusal):
     assert (list(dataset.frame.index), list(dataset.frame["z"])) == ([1, 2, 4], [0, 1, 2])
     assert (dataset.columns["y"].levels, [step.rows for step in dataset.account]) == (("no", "yes"), [4, 3])
     assert "'lost' in row 3" in refusal(content, "dose ~ 1", where="x > 1")
-    assert len(prepare(content, "dose ~ 1", "gamma", table={"where": "flag == 'Y'"}).frame) == 4
+    assert len(prepare(content, "dose ~ 1", "gamma", analysis={"where": "flag == 'Y'"}).frame) == 4
 
 
 def test_join_derive_where_and_key(prepare, refusal):
@@ -153,6 +153,8 @@ def test_the_response_of_features_is_no_column(prepare):
         table(library="01 1", x="a b"), "count ~ x", "poisson", features={"file": "m", "sample": "library"}
     )
     assert dataset.frame.to_dict("list") == {"library": ["01", "1"], "x": ["a", "b"]}
+    narrowed = prepare(None, "count ~ x", "poisson", features=dataset.spec.features, where="x == 'a'")
+    assert (len(narrowed.frame), narrowed.listed_samples) == (1, ("01", "1"))
 
 
 def test_a_term_has_a_limited_number_of_levels(refusal):

@@ -94,6 +94,8 @@ def test_every_problem_is_reported_at_once_with_its_line(load):
         ("link: probit", "dispersion: moderated", "`features`"),
         ("formula: y ~ b", "formula: 'Surv(AVAL, CNSR) ~ b', family: cox, link: log", "Surv(AVAL, CNSR == 0)"),
         ("formula: y ~ b", "formula: cbind(y, n) ~ b", "needs quotation marks"),
+        ("derive: {old: age >= 65}", "features: {file: m, sample: s, name: y}", "not available with `features`"),
+        ("derive: {old: age >= 65}", "features: {file: m, sample: s, name: code}", "also a column"),
         ("from: full", "from: fixed", "circle"),
         ("from: full", "from: ful", "Did you mean 'full'?"),
         ("[other, full]", "[full, full]", "named twice"),
