@@ -80,7 +80,7 @@ class Reading:
     def inferred(self, roles: Collection[Role]) -> Column:
         """The type of an undeclared column. A doubt that would change a model is an error."""
         cells = self.cells
-        if (uses := {*roles} - {"name"}) == {"group"}:
+        if (uses := {*roles} - {"name"}) == {"group"} or ("group" in uses and self._padded):
             return Column(type="id")
         if uses - {"group"} == {"factor"} and (
             cells.is_text or cells.value_labels or self.plain is None or self._padded

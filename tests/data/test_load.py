@@ -68,6 +68,10 @@ def test_groups_are_text_however_many(prepare):
         assert (list(column[:2]), column.isna().sum(), column.nunique()) == (["007", "7"], 1, count + 2)
 
 
+def test_groups_stay_apart_when_a_condition_reads_them(prepare):
+    assert list(prepare(table(g="007 7 8", y="1 2 3"), "y ~ (1 | g)", where="g != 8").frame["g"]) == ["007", "7"]
+
+
 def test_every_problem_is_reported_at_once(refusal):
     content = table(id="a _ c d", y="1 -1 2.5 0", x="a b z a", age="20 <5 470 _")
     columns = {"x": {"type": "factor", "levels": ["a", "b"]}, "age": {"type": "number", "max": 100, "required": True}}
