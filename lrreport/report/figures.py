@@ -129,13 +129,18 @@ def panel(
     middle = bottom / height + up / 2
     figure.text(0.02 / width, middle, label(ylabel, height - bottom + 0.1), rotation=90, va="center", ha="left")
     for axis, room in ((axes.xaxis, width - left), (axes.yaxis, height)):
-        axis.set_major_locator(MaxNLocator(min(round(2.3 * room), 6), steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(min(round(2.8 * room), 6), steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(tick))
     # With their places stated, matplotlib does not measure every tick to place its own (empty) titles.
     axes.xaxis.set_label_coords(0, 0)
     axes.yaxis.set_label_coords(0, 0)
     axes.set_title("", y=1)
     return axes
+
+
+def panel_width(count: int) -> float:
+    """The width at which so many panels best fill their rows."""
+    return HALF if count in (1, 2, 4) else THIRD
 
 
 def legend(axes: Axes, columns: int = 2) -> None:

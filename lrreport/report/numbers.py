@@ -95,7 +95,7 @@ def decimals_for(estimates: Iterable[Estimate]) -> int | None:
                 return None
             smallest = min(2, 1 - _exponent(min(map(abs, values))))
             wanted.append(max(2 - _exponent(size), 1 - _exponent(width) if width else 0, smallest, 0))
-    return min(max(wanted), 8) if wanted and max(wanted) - min(wanted) <= 2 else None
+    return min(max(wanted), min(wanted) + 1, 8) if wanted and max(wanted) - min(wanted) <= 2 else None
 
 
 def _shown(value: float, decimals: int | None, ratio: bool) -> str:

@@ -66,19 +66,22 @@ $endif$
 #let callout(colour, body) = block(width: 100%, inset: (x: 8pt, y: 7pt), fill: colour.lighten(93%), stroke: (left: 2pt + colour), body)
 #let answer = callout.with(accent)
 #let alert = callout.with(warm)
-#let model(body) = context block(width: 100%, breakable: measure(body, width: 170mm).height > 60mm, body)
 #let lead(body) = block(sticky: true, body)
 #let note(body) = block(above: 0.6em, text(size: 9pt, fill: muted, body))
 #let table-caption(body) = block(sticky: true, below: 0.6em, text(size: 9.5pt, body))
 #let figure-caption(body) = block(above: 0.5em, text(size: 9.5pt, body))
-#let panels(body) = block(width: 100%, sticky: true, align(center, body))
-// A short table or figure stays on one page. A long one breaks, and a table's heading repeats.
-#let exhibit(body) = context block(
-  above: 1.2em, below: 1.3em, width: 100%, breakable: measure(body, width: 170mm).height > 115mm, body,
+// What is short stays on one page. A long table breaks and repeats its heading; a tall figure breaks between rows.
+#let whole-up-to(height, body, ..style) = context block(
+  width: 100%, breakable: measure(body, width: 170mm).height > height, ..style, body,
 )
+#let model = whole-up-to.with(60mm)
+#let exhibit = whole-up-to.with(80mm, above: 1.2em, below: 1.3em)
+#let panels(body) = whole-up-to(115mm, sticky: true, align(center, text(costs: (widow: 0%, orphan: 0%), body)))
 #let contents() = context {
   let sections = query(heading.where(level: 1, outlined: true)).len()
   let depth = if sections > 5 { 1 } else { 2 }
+  show outline.entry: set text(size: 9.5pt)
+  show outline.entry: set block(above: 0.5em)
   show outline.entry.where(level: 1): set text(weight: if depth == 2 { "bold" } else { "regular" })
   block(above: 2em, breakable: sections > 20, outline(title: [Contents], depth: depth, indent: 1.2em))
 }

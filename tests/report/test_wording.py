@@ -105,10 +105,23 @@ def test_infinite_and_absent_estimates_are_drawn_and_read_properly(tmp_path):
     assert "for batch A, ∞ (2.500 to ∞); for batch B, 0 (0 to 0.500); for batch C, empty cell" in text
 
 
+def test_every_interval_names_its_method_however_many_there_are(tmp_path):
+    coefficients = {f"visit[{df}]": made.estimate(1, method=f"Wald, t on {df} df") for df in range(20, 30)}
+    fits = {"additive": made.fit(False), "interaction": made.fit(True, coefficients=coefficients)}
+    text = source_text(made.results({"main": made.comparison(fits=fits)}), tmp_path)
+    assert all(f"| Wald, t on {df} df |" in text for df in range(20, 30))
+
+
+def test_a_tested_variance_is_the_effect_size_where_there_is_no_contrast(first_page):
+    fits = {"additive": made.fit(False), "interaction": made.fit(False, random_effects=made.random_effects())}
+    assert "SD of Intercept by subject, 24.7 (14.7 to 34.7)" in first_page(fits=fits, contrasts={})
+
+
 MODELS = [
     {"family": "gaussian", "link": "identity", "options": {"precision": "w", "dispersion": "~ group"}},
     {"family": "gaussian", "link": "identity", "options": {"correlation": "unstructured over visit"}},
     {"family": "gaussian", "link": "identity", "options": {"components": "2"}},
+    {"family": "gaussian", "link": "identity", "formula": "y ~ x + changepoint(x)"},
     {"family": "binomial", "link": "cloglog", "response": "cbind(s, f)", "random_effects": made.random_effects()},
     {"family": "poisson", "link": "sqrt", "options": {"offset": "log(t)", "hurdle": "~ 1"}},
     {"family": "negative_binomial", "link": "log", "options": {"zero_inflation": "~ x"}},

@@ -33,23 +33,16 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
         shown = [check for at, check in enumerate(adequacy.checks) if check.failed or at < _MOST_CHECKS]
         for check in shown:
             verdict = strong("Failed") if check.failed else "Passed"
-            rows.append(
-                [
-                    model,
-                    check.name,
-                    shared.capital(check.result),
-                    None if check.p is None else p_value(check.p),
-                    verdict,
-                ]
-            )
+            p = None if check.p is None else p_value(check.p)
+            rows.append([model, check.name, verdict, p, shared.capital(check.result)])
         if rest := len(adequacy.checks) - len(shown):
-            rows.append([model, f"{rest} more", "See results.json", None, "Passed"])
+            rows.append([model, f"{rest} more", "Passed", None, "See results.json"])
     note = [
         shared.population(results, comparison),
         "A check fails only on strong evidence, after allowing for the number of checks; its p-value is unadjusted.",
         "Passing does not show that a model is right.",
     ]
-    header = ["Model", "Check", "Seen", "p", "Result"]
+    header = ["Model", "Check", "Result", "p", "Seen"]
     return doc.table("Checks of each model against the data.", header, rows, joined(note), align="lllrl", keys=2)
 
 
@@ -65,8 +58,13 @@ def figure(doc: Document, comparison: Comparison) -> Markup:
 
 def _panels(assessed: Mapping[str, Adequacy], styles: Mapping[str, Series]) -> Iterator[tuple[str, Axes]]:
     """Each panel, with what its caption should say."""
-    # Two panels for each model and two shared make rows of three. Any fewer are set in pairs.
-    width = THIRD if all(each.residuals and each.observed and each.calibration for each in assessed.values()) else HALF
+    for model, each in assessed.items():
+        if each.kaplan_meier:
+            words = "Steps are Kaplan–Meier estimates, and the heavier lines are the model’s survival curves."
+            yield words, _survival(model, each)
+    count = sum(bool(each.residuals) + bool(each.observed) for each in assessed.values())
+    count += any(each.quantiles for each in assessed.values()) + any(each.calibration for each in assessed.values())
+    width = figures.panel_width(count)
     for model, each in assessed.items():
         if each.residuals:
             words = f"If a model is right, its {each.residual.lower()}s are near standard normal at every fitted value."
@@ -80,10 +78,6 @@ def _panels(assessed: Mapping[str, Adequacy], styles: Mapping[str, Series]) -> I
         if each.observed and each.simulated:
             words = "Grey bars are the observed responses, and marks those simulated from the model, with their range."
             yield words, _responses(model, each, each.observed, each.simulated, styles[model], width)
-    for model, each in assessed.items():
-        if each.kaplan_meier:
-            words = "Steps are Kaplan–Meier estimates, and the heavier lines are the model’s survival curves."
-            yield words, _survival(model, each)
 
 
 def _residuals(model: str, kind: str, curve: Curve, style: Series, width: float) -> Axes:

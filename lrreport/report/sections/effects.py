@@ -1,5 +1,6 @@
 """Effect sizes: contrasts under both models, and the coefficients."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from matplotlib.axes import Axes
@@ -118,14 +119,17 @@ def contrast_tables(doc: Document, results: Results, comparison: Comparison) -> 
     return blocks(_contrast_table(doc, results, comparison, name) for name in comparison.contrasts)
 
 
+def _between_name(contrast: Contrast, level: str) -> str:
+    against = getattr(contrast, "between_against", {}).get(level, next(iter(contrast.rows), ""))
+    sides = (f"({side})" if " " in side else side for side in (level, against))
+    return (" over " if is_ratio(contrast) else " minus ").join(sides)
+
+
 def _contrast_table(doc: Document, results: Results, comparison: Comparison, name: str) -> Markup:
     contrast, alpha = comparison.contrasts[name], results.settings.alpha
     ratio = is_ratio(contrast)
     lines = [(row_name(contrast, level), each, contrast.other_rows.get(level)) for level, each in contrast.rows.items()]
-    first = next(iter(contrast.rows), "")
-    lines += [
-        (f"{level} {'over' if ratio else 'minus'} {first}", each, None) for level, each in contrast.between.items()
-    ]
+    lines += [(_between_name(contrast, level), each, None) for level, each in contrast.between.items()]
     decimals = decimals_for(estimate for _, estimate, _ in lines)
     rows = [
         [
@@ -170,19 +174,19 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
         for model, fit in fits.items()
         for name, each in (fit.coefficients | fit.auxiliary).items()
     ]
-    # The commonest method goes in the note; the others are marked in their rows.
-    methods = [each.interval for _, _, each, _ in lines if each.interval]
-    usual, *others = sorted(dict.fromkeys(methods), key=methods.count, reverse=True) or [""]
     decimals = decimals_for(each for _, _, each, _ in lines)
-    marks = dict(zip(others, "†‡§¶‖#", strict=False))
+    # Two methods fit in the note, with the rarer one marked in its rows. More need a column.
+    methods = Counter(each.interval for _, _, each, _ in lines if each.interval)
+    noted = [method for method, _ in methods.most_common()] if len(methods) <= 2 else []
     rows = [
         [
             model,
             strong(name) if tested else name,
             point(each, decimals),
-            interval(each, decimals) + (f"\u00a0{marks[each.interval]}" if each.interval in marks else ""),
+            interval(each, decimals) + "\u00a0†" * (each.interval in noted[1:]),
             None if each.se is None else number(each.se),
             None if each.p is None else p_value(each.p, results.settings.alpha),
+            None if noted else each.interval,
         ]
         for model, name, each, tested in lines
     ]
@@ -190,11 +194,11 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
         shared.population(results, comparison),
         shared.models_note(comparison),
         shared.references(results, comparison),
-        usual and f"Intervals: {'; '.join([usual, *(f'{mark} {method}' for method, mark in marks.items())])}.",
+        noted and f"Intervals: {'; † '.join(noted)}.",
         any(tested for *_, tested in lines) and "The tested parameters are in bold.",
         any(each.infinite for _, _, each, _ in lines)
         and "An estimate of ∞ means that the likelihood rises without end in that direction; read its finite limit.",
     ]
-    header = ["Model", "Parameter", "Estimate", f"{shared.confidence(results)} interval", "SE", "p"]
+    header = ["Model", "Parameter", "Estimate", f"{shared.confidence(results)} interval", "SE", "p", "Interval method"]
     caption = "Parameters of both models. Coefficients are on the scale of the linear predictor."
-    return doc.table(caption, header, rows, joined(note), align="ll", keys=2)
+    return doc.table(caption, header, rows, joined(note), align="llrrrrl", keys=2)

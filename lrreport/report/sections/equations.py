@@ -1,5 +1,6 @@
 """Models as equations. Only our own symbols enter the mathematics; a key in words gives users' names."""
 
+import re
 from collections.abc import Iterable
 
 from lrreport.report.markup import Markup, blocks, code, joined, markup
@@ -40,7 +41,7 @@ _LINKS = {
 
 def equations(comparison: Comparison, name: str) -> Markup:
     fit = comparison.fits[name]
-    lines = [*_structure(fit, _predictor(fit, _terms(comparison))), *_further(fit)]
+    lines = [*_structure(fit, _predictor(fit, _terms(comparison), _groups(comparison))), *_further(fit)]
     return blocks(Markup(f"$${line}$$") for line in lines)
 
 
@@ -49,11 +50,17 @@ def _terms(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys(term for fit in shared.fits(comparison).values() for term in _slopes(fit)))
 
 
+def _groups(comparison: Comparison) -> dict[str, int]:
+    """The number of each grouping factor, the same in both models."""
+    found = dict.fromkeys(group for fit in shared.fits(comparison).values() for group in fit.random_effects)
+    return {group: number for number, group in enumerate(found, 1)}
+
+
 def _slopes(fit: Fit) -> list[str]:
     return [term for term in fit.terms if term != "Intercept"]
 
 
-def _predictor(fit: Fit, terms: list[str]) -> str:
+def _predictor(fit: Fit, terms: list[str], groups: dict[str, int]) -> str:
     own = ",k" if fit.family == "multinomial" else ",c" if _mixed(fit) else ""
     parts = [rf"\beta_{{0{own}}}"] if "Intercept" in fit.terms and fit.family not in ("cox", "ordinal") else []
     if len(terms) <= _MOST_TERMS:
@@ -61,9 +68,14 @@ def _predictor(fit: Fit, terms: list[str]) -> str:
         parts += [rf"\mathbf{{x}}_{{{each}i}}\boldsymbol{{\beta}}_{{{each}{own}}}" for each in numbers]
     elif _slopes(fit):
         parts.append(r"\mathbf{x}_i\boldsymbol{\beta}" + (f"_{own[1]}" if own else ""))
+    parts += [r"\delta\,(t_i - \psi)_{+}"] * _bent(fit)
     parts += ["o_i"] * ("offset" in fit.options)
-    parts += [rf"\mathbf{{z}}_{{{each}i}}\mathbf{{b}}_{{{each}[i]}}" for each in range(1, len(fit.random_effects) + 1)]
+    parts += [rf"\mathbf{{z}}_{{{each}i}}\mathbf{{b}}_{{{each}[i]}}" for each in map(groups.get, fit.random_effects)]
     return " + ".join(parts) or "0"
+
+
+def _bent(fit: Fit) -> bool:
+    return "changepoint(" in re.sub(r"`.*?`", "", fit.formula)
 
 
 def _mixed(fit: Fit) -> bool:
@@ -113,7 +125,7 @@ def _law(fit: Fit, mean: str) -> str:
     if _mixed(fit):
         law = rf"\sum_c \lambda_c\,{law}"
     if _has_zero_part(fit):
-        law = rf"\pi_i\,\delta_0 + (1 - \pi_i)\,{law}"
+        law = rf"\pi_i\,\mathrm{{Zero}} + (1 - \pi_i)\,{law}"
     return rf"Y_i \sim {law}"
 
 
@@ -147,12 +159,15 @@ def key(comparison: Comparison) -> Markup:
         listed = (markup(r"$\mathbf{{x}}_{{{}i}}$ of {}", at, code(term)) for at, term in enumerate(terms, 1))
         parts.append(markup("the columns are {}", joined(listed, ", ", " and ")))
     parts += dict.fromkeys(symbol for fit in fits for symbol in _symbols(fit))
+    pattern = r"$\mathbf{{b}}_{{{0}[i]}}$ holds the random effects of its {1}, on the columns $\mathbf{{z}}_{{{0}i}}$"
+    parts += [markup(pattern, number, code(group)) for group, number in _groups(comparison).items()]
     return markup("For row $i$, {}.", joined(parts, "; "))
 
 
 def _symbols(fit: Fit) -> Iterable[Markup]:
     meanings = {
         "$n_i$ is the number of trials": _grouped(fit),
+        r"the slope in the change point’s variable, $t_i$, changes by $\delta$ at $\psi$": _bent(fit),
         "$o_i$ is the offset": "offset" in fit.options,
         "$w_i$ is the precision weight": "precision" in fit.options,
         "$h_i(t)$ is the hazard, and the baseline hazard is left free": fit.family == "cox",
@@ -160,7 +175,9 @@ def _symbols(fit: Fit) -> Iterable[Markup]:
         r"$\tau_k$ is the threshold above category $k$": fit.family == "ordinal",
         "category 1 is the reference": fit.family == "multinomial",
         r"$\lambda_c$ is the share of component $c$": _mixed(fit),
-        r"$\delta_0$ is a point mass at zero, and $\mathbf{u}_i$ holds the zero part’s columns": _has_zero_part(fit),
+        r"$\mathrm{Zero}$ is a point mass at zero, and $\mathbf{u}_i$ holds the zero part’s columns": _has_zero_part(
+            fit
+        ),
         "a subscript + marks a law truncated at zero": "hurdle" in fit.options or "truncated" in fit.options,
         r"$\mathbf{v}_i$ holds the columns of the dispersion formula": _modelled_scale(fit),
         r"$\mathbf{Y}_u$ holds the rows of unit $u$, with covariance $\boldsymbol{\Sigma}_u$": "correlation"
@@ -169,6 +186,3 @@ def _symbols(fit: Fit) -> Iterable[Markup]:
     yield from (Markup(meaning) for meaning, applies in meanings.items() if applies)
     if fit.family in _VARIANCES:
         yield Markup(rf"the {shared.family_name(fit)} law has mean $\mu$ and variance ${_VARIANCES[fit.family]}$")
-    for at, group in enumerate(fit.random_effects, 1):
-        pattern = r"$\mathbf{{b}}_{{{0}[i]}}$ holds the random effects of its {1}, with columns $\mathbf{{z}}_{{{0}i}}$"
-        yield markup(pattern, at, code(group))

@@ -1,5 +1,7 @@
 """The methods in words fit for a paper, the conventions that apply, and the cross-check."""
 
+import re
+
 from lrreport.errors import counted, listing
 from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named
@@ -51,7 +53,9 @@ def estimation(comparison: Comparison) -> Markup:
     if not contrasts:
         return Markup()
     averaged = any(contrast.scale != "linear" for contrast in contrasts)
-    methods = dict.fromkeys(each.interval for one in contrasts for each in one.rows.values() if each.interval)
+    methods = dict.fromkeys(
+        re.sub(r" on [\d.,]+ df", "", each.interval) for one in contrasts for each in one.rows.values() if each.interval
+    )
     return markup(
         "Contrasts were estimated {}, with {} intervals{}; their variance was {}.",
         "by standardising the model’s predictions over the analysis set" if averaged else "from the coefficients",

@@ -58,7 +58,7 @@ def figure(doc: Document, comparison: Comparison) -> Markup:
             for name, curve in effects.predicted.items()
         ][:_MOST_PANELS]
         if curves:
-            width = figures.THIRD if len(curves) > 2 else figures.HALF
+            width = figures.panel_width(len(curves))
             caption = markup("Predicted random effects under {}, in order of size, with their intervals.", named(model))
             return doc.figure(caption, (_caterpillar(title, curve, width) for title, curve in curves))
     return Markup()

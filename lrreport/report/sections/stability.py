@@ -106,23 +106,23 @@ def sensitivity_table(doc: Document, results: Results, comparison: Comparison) -
             [
                 name,
                 each.change,
-                whole(each.rows),
+                outcome if name in comparison.sensitivity else None,
+                p_value(each.p, alpha),
+                shared.calibration_name(each.calibration),
                 None if each.g2 is None else fixed(each.g2),
                 each.df,
-                shared.calibration_name(each.calibration),
-                p_value(each.p, alpha),
-                outcome if name in comparison.sensitivity else None,
+                whole(each.rows),
             ]
         )
     note = [
         shared.population(results, comparison),
         f"Each analysis changes both models. Conclusions are read at α = {exact(alpha)}, from unadjusted p-values.",
     ]
-    header = ["Analysis", "Change", "Rows", "G²", "df", "Test", "p", "Conclusion"]
+    header = ["Analysis", "Change", "Conclusion", "p", "Test", "G²", "df", "Rows"]
     caption = markup(
         "The test of {} against {} in each sensitivity analysis.", *map(named, shared.model_order(comparison))
     )
-    return doc.table(caption, header, rows, joined(note), "llrrrlrl")
+    return doc.table(caption, header, rows, joined(note), "lllrl")
 
 
 def _across(comparison: Comparison) -> Iterator[tuple[str, str, dict[str, Estimate]]]:

@@ -6,13 +6,23 @@ from lrreport.errors import counted, listing
 from lrreport.report.document import Document
 from lrreport.report.findings import finding_text, gravity
 from lrreport.report.markup import Markup, bullets, joined, markup, named, sentence, strong
-from lrreport.report.numbers import decimals_for, degrees, exact, fixed, p_value, percent, whole, with_interval
+from lrreport.report.numbers import (
+    decimals_for,
+    degrees,
+    exact,
+    fixed,
+    has_interval,
+    p_value,
+    percent,
+    whole,
+    with_interval,
+)
 from lrreport.report.sections import shared
 from lrreport.report.sections.effects import held_at, is_ratio, margin_verdict, row_name
 from lrreport.results import Results
 from lrreport.results.base import Estimate, Finding
 from lrreport.results.comparison import Comparison, Contrast
-from lrreport.results.fit import AdequacyCheck
+from lrreport.results.fit import AdequacyCheck, Fit
 
 MOST_ANSWERS = 3  # with more comparisons than this, the answers open their own sections
 _MOST_ESTIMATES = 6
@@ -54,7 +64,11 @@ def _null_hypothesis(comparison: Comparison) -> str | None:
     claims = [each.words.rstrip(".") for each in comparison.restrictions]
     if not 0 < len(claims) <= 2 or sum(map(len, claims)) > 200 or not all(each.startswith("The ") for each in claims):
         return None
-    return f"That is evidence against the hypothesis that {' and '.join('t' + each[1:] for each in claims)}."
+    first, *rest = ("t" + each[1:] for each in claims)
+    # "... is the same for B as for A, and for C as for A": what both say is said once.
+    repeated = first.partition(" for ")[0] if " for " in first else ""
+    said = [first, *(each.removeprefix(repeated).strip() for each in rest)]
+    return f"That is evidence against the hypothesis that {' and '.join(said)}."
 
 
 def doubt(comparison: Comparison) -> Markup:
@@ -131,8 +145,9 @@ def effect_size(doc: Document, results: Results, name: str, comparison: Comparis
             said.append(_contrast_words(contrast, room, results.settings.alpha))
         room -= len(contrast.rows)
     if not said and (tested := _tested(comparison)):
-        shown = (markup("{} {}", named(key), with_interval(each)) for key, each in list(tested.items())[:room])
-        said.append(markup("With {} intervals: {}.", shared.confidence(results), joined(shown, "; ")))
+        limited = f" ({shared.confidence(results)} interval)" * any(map(has_interval, tested.values()))
+        shown = (markup("{}, {}", named(key), with_interval(each)) for key, each in list(tested.items())[:room])
+        said.append(markup("Estimates{}: {}.", limited, joined(shown, "; ")))
         room -= len(tested)
     if not said:
         return markup("Not assessed: there is no contrast to give. A p-value does not measure the size of an effect.")
@@ -140,10 +155,22 @@ def effect_size(doc: Document, results: Results, name: str, comparison: Comparis
 
 
 def _tested(comparison: Comparison) -> dict[str, Estimate]:
-    if (fit := comparison.fits.get(comparison.full or "")) is None:
+    """The coefficients that are restricted, or else the parameters that only the larger model has."""
+    if comparison.reduced not in comparison.fits or comparison.full not in comparison.fits:
         return {}
-    estimates = fit.coefficients | fit.auxiliary
-    return {name: estimates[name] for name in fit.tested if name in estimates and not estimates[name].note}
+    simpler, larger = (_parameters(fit) for fit in shared.fits(comparison).values())
+    names = comparison.fits[comparison.full].tested or [name for name in larger if name not in simpler]
+    return {
+        name: larger[name]
+        for name in names
+        if name in larger and (larger[name].estimate is not None or larger[name].infinite)
+    }
+
+
+def _parameters(fit: Fit) -> dict[str, Estimate]:
+    groups = fit.random_effects.items()
+    spreads = {f"SD of {name} by {group}": sd for group, effects in groups for name, sd in effects.sd.items()}
+    return fit.coefficients | fit.auxiliary | spreads
 
 
 def _contrast_words(contrast: Contrast, most: int, alpha: float) -> Markup:
@@ -179,11 +206,6 @@ def overview(doc: Document, results: Results) -> Markup:
     rows = [
         [
             joined([doc.link("comparison", name, name), asked and shared.shortened(each.question or "", 140)], ": "),
-            shared.capital(each.provenance),
-            whole(each.rows),
-            shared.calibration_name(each.calibration),
-            p_value(each.p, alpha),
-            p_value(each.p_adjusted, alpha) if adjusted else None,
             joined(
                 [
                     _outcome(results, each),
@@ -192,12 +214,17 @@ def overview(doc: Document, results: Results) -> Markup:
                 ],
                 "; ",
             ),
+            p_value(each.p, alpha),
+            p_value(each.p_adjusted, alpha) if adjusted else None,
+            shared.calibration_name(each.calibration),
+            whole(each.rows),
+            shared.capital(each.provenance),
         ]
         for name, each in results.comparisons.items()
     ]
-    header = ["Comparison", "Status", "Rows", "Test", "p", "Adjusted p", "Outcome"]
+    header = ["Comparison", "Outcome", "p", "Adjusted p", "Test", "Rows", "Status"]
     note = f"Outcomes are read at α = {exact(alpha)}. An inconclusive test does not show that an effect is absent."
-    return doc.table("The comparisons at a glance.", header, rows, note, align="llrlrrl")
+    return doc.table("The comparisons at a glance.", header, rows, note, align="llrrlrl")
 
 
 def _outcome(results: Results, comparison: Comparison) -> object:

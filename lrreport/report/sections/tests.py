@@ -43,7 +43,7 @@ def _tests(comparison: Comparison) -> dict[str, Test]:
 
 def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
     alpha, tests = results.settings.alpha, _tests(comparison)
-    doubts = dict(zip(dict.fromkeys(test.doubt for test in tests.values() if test.doubt), "†‡§¶‖#", strict=False))
+    doubts = dict(zip(dict.fromkeys(test.doubt for test in tests.values() if test.doubt), "†‡§¶‖#*", strict=False))
     rows = []
     for key, test in tests.items():
         style = strong if key == comparison.calibration else str
@@ -93,9 +93,9 @@ def simulation(results: Results, comparison: Comparison) -> Markup:
 
 def evidence_figure(doc: Document, results: Results, comparison: Comparison) -> Markup:
     profiles = list(_profiles(comparison))
-    null = _null_panel(comparison, results.settings.alpha, figures.THIRD if len(profiles) > 1 else figures.HALF)
-    shown = profiles[:_MOST_PROFILES]
-    width = figures.THIRD if len(shown) + (null is not None) > 2 else figures.HALF
+    shown, bootstrap = profiles[:_MOST_PROFILES], comparison.tests.bootstrap
+    width = figures.panel_width(len(shown) + bool(bootstrap and bootstrap.simulated_tail))
+    null = _null_panel(comparison, results.settings.alpha, width)
     caption = [
         null is not None
         and "The chance of exceeding each value of G² if the simpler model holds. The vertical line is the observed "
