@@ -26,10 +26,15 @@ def sum_by(groups: Array, values: Array, count: int | None = None) -> Array:
     return sums.reshape(count, *values.shape[1:])
 
 
+def upper_triangle(matrix: Array) -> Array:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def null_space(matrix: Array, tolerance: float = 1e-9) -> Array:
     """Orthonormal columns v with `matrix @ v = 0`, singular values being judged against the largest."""
     if matrix.shape[0] > matrix.shape[1]:
-        matrix = np.linalg.qr(matrix, mode="r")
+        matrix = upper_triangle(matrix)
     _, values, right = np.linalg.svd(matrix)
     return right[np.count_nonzero(values > tolerance * values.max(initial=0)) :].T
 

@@ -90,6 +90,10 @@ class Assembled:
     def on(self, rows: AnalysisSet) -> Self:
         return type(self)(self.name, self.spec, rows, self.origin or self)
 
+    def beside(self, other: "Assembled") -> "Assembled":
+        """This model, in the form of `other` if it is also of that kind, so that any nesting shows."""
+        return self
+
     # The parts from which the engine's model is put together.
 
     @cached_property
@@ -197,6 +201,10 @@ class Assembled:
     def is_plain(self) -> bool:
         """Whether this is a generalised linear model with at most a constant dispersion."""
         return type(self) is Assembled and "dispersion" not in self.spec.formulas
+
+    @property
+    def is_linear(self) -> bool:
+        return (self.spec.family, self.spec.link_name) == ("gaussian", "identity")
 
     @property
     def estimates_scale(self) -> bool:

@@ -21,7 +21,7 @@ _LINKS = {
 
 
 def raw_columns(assembled: "Assembled", predictor: str = "mean") -> tuple[Array, Array]:
-    """Independent columns of a design as the formula gives them, (rows, rank), and the map of their coefficients to θ."""
+    """The formula's own independent columns, (rows, rank), and the map of their coefficients to θ."""
     design = assembled.designs[predictor]
     to_theta = design.coordinates[:, ~design.aliased]
     return design.coding.matrix(assembled.rows.frame).T @ (design.transform @ to_theta), to_theta

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ class AnalysisSet:
     def with_values(self, values: dict[str, float | str]) -> "AnalysisSet":
         """The same rows, with some columns set to one value (for a factor, one of its levels)."""
 
-        def filled(column: pd.Series, value: float | str) -> pd.Categorical | Array:
+        def filled(column: pd.Series, value: float | str) -> Any:
             if isinstance(kind := column.dtype, pd.CategoricalDtype):
                 return pd.Categorical.from_codes(np.full(len(self), kind.categories.get_loc(value)), dtype=kind)
             return np.full(len(self), value, dtype=float)
@@ -117,7 +118,7 @@ def _needs(model: Model, frame: pd.DataFrame) -> list[tuple[str, ...]]:
     """Sets of columns of which a row must have at least one. An interval needs only one of its bounds."""
     response = model.formula.response
     bounds = columns_in(response) if isinstance(response, Call) and response.function == "Interval" else ()
-    alone = [(name,) for name in model.columns if name in frame and name not in bounds]
+    alone: list[tuple[str, ...]] = [(name,) for name in model.columns if name in frame and name not in bounds]
     return [bounds, *alone] if bounds else alone
 
 

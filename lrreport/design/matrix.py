@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array, pieces, sum_by
+from lrreport.arrays import Array, pieces, sum_by, upper_triangle
 from lrreport.design.coding import Coding, Column
 from lrreport.design.linear import solutions
 from lrreport.errors import listing, wrong
@@ -135,7 +135,7 @@ def _triangular(matrix: Array) -> Array:
         pass
     factor = np.zeros((0, len(matrix)))
     for piece in pieces(matrix.shape[1], cells=max(4096, 8 * len(matrix))):
-        factor = np.linalg.qr(np.vstack([factor, matrix[:, piece].T]), mode="r")
+        factor = upper_triangle(np.vstack([factor, matrix[:, piece].T]))
     return factor
 
 

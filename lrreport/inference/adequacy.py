@@ -39,13 +39,18 @@ def assess(fit: Fitted, blocks: Array | None, by: str | None, context: Context) 
     residuals, kind = curves.residuals(fit, rng)
     simulated = curves.simulate(fit, rng)
     own = fit.assembled.describe_adequacy(fit.theta) | fit.assembled.describe_groups(fit.theta, by)
-    outcomes = [*_dispersion(fit), *_zeros(fit, simulated, blocks), *_shapes(fit, blocks), *own.pop("checks", [])]
+    outcomes = [
+        *_dispersion(fit),
+        *_zeros(fit, None if "categories" in own else simulated, blocks),
+        *_shapes(fit, blocks),
+        *own.pop("checks", []),
+    ]
     if residuals is not None and fit.assembled.has_likelihood and not fit.model.family.discrete:
         outcomes += _distribution(fit, residuals, rng)
     level = FAMILY_LEVEL / max(len(outcomes), 1)
     checks = [AdequacyCheck(name=name, result=seen, p=p, failed=bool(p < level)) for name, seen, p in outcomes]
     drawn = curves.draw(fit, residuals, simulated, rng)
-    return Adequacy(checks=checks, residual=kind, **drawn | own)
+    return Adequacy(checks=checks, threshold=level, residual=kind, **drawn | own)
 
 
 def lack_of_fit(name: str, adequacy: Adequacy) -> list[Finding]:

@@ -42,7 +42,8 @@ def draw(fit: Fitted, residuals: Array | None, simulated: Array | None, rng: np.
     family, drawn = fit.assembled.family, dict[str, Any](discrete=fit.model.family.discrete)
     trials = family.trials if isinstance(family, Binomial) and family.trials is not None else np.ones(fit.model.rows)
     if residuals is not None:
-        fitted = np.broadcast_to(fit.eta[0][0], len(residuals)) if fit.moments is None else fit.moments[0] / trials
+        fitted = fit.moments[0] / trials if fit.moments else fit.model.family.expectation(fit.eta)[0][0]
+        fitted = np.broadcast_to(fitted, len(residuals))
         drawn |= {"residuals": _scatter(fitted, residuals, rng), "quantiles": _quantiles(residuals)}
     if fit.moments is not None and (fit.model.clusters is None or simulated is not None):
         drawn["calibration"] = _calibration(fit, trials, simulated)

@@ -90,7 +90,8 @@ def analyse(
 
 def _checked(loaded: LoadedPlan, datasets: Mapping[str, Dataset]) -> dict[str, Prepared]:
     """Prepare everything, so that every problem is reported at once, and keep what fits in memory."""
-    problems, kept, cells = Problems(), {}, 0
+    kept: dict[str, Prepared] = {}
+    problems, cells = Problems(), 0
     for key in loaded.plan.analyses:
         with problems.at(key):
             prepared = prepare(loaded, datasets, key)

@@ -23,7 +23,7 @@ def obstacle(pair: Pair, test: str, settings: Settings) -> str | None:
         return None if summable else f"the {larger.objective} is not a sum over independent units"
     if test == "bootstrap":
         if settings.replicates == 0:
-            return "`replicates: 0` turns simulation off"
+            return "replicates: 0 turns simulation off"
         return "the model cannot be simulated" if "simulation" in lacks else None
     if nesting.df is None:
         return "a parameter of the larger model has no meaning under the smaller"
@@ -66,7 +66,7 @@ def refusal(pair: Pair, planned: Calibration, settings: Settings) -> Finding | N
         if planned in valid:
             return None
         cause = f"The planned calibration, {planned}, cannot apply: {obstacle(pair, planned, settings)}."
-        remedy = f"Use `auto`, which chooses among {listing(valid)}." if valid else _other_way(pair)
+        remedy = f"Use calibration: auto, which chooses among {listing(valid)}." if valid else _other_way(pair)
     elif pair.nesting and pair.has("dependence") and "robust" not in valid:
         cause = (
             f"The rows are dependent, and the cluster-robust test cannot apply: {obstacle(pair, 'robust', settings)}."
@@ -83,4 +83,4 @@ def refusal(pair: Pair, planned: Calibration, settings: Settings) -> Finding | N
 def _other_way(pair: Pair) -> str:
     if pair.nesting is None:
         return "Compare each model with a third that contains both."
-    return "Leave `replicates` unset, so that the bootstrap can run, and use a family that has a likelihood."
+    return "Leave replicates unset, so that the bootstrap can run, and use a family that has a likelihood."

@@ -1,4 +1,4 @@
-"""Whether the groups that a contrast compares are alike enough for the data, and not only the model, to compare them."""
+"""Whether the groups of a contrast are alike enough for the data, and not only the model, to compare them."""
 
 from itertools import combinations
 
@@ -9,6 +9,7 @@ from scipy import special
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
 from lrreport.data.describe import summarise
+from lrreport.data.levels import text_of
 from lrreport.design.matrix import build_design
 from lrreport.likelihood.families.binomial import Binomial
 from lrreport.likelihood.links import link_named
@@ -27,9 +28,7 @@ _LOPSIDED = np.log(40)
 def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple[Balance, list[Finding]] | None:
     """None where the compared values are not groups of the data, or there is no other covariate."""
     frame = model.rows.frame
-    members = {
-        level if isinstance(level, str) else f"{level:g}": (frame[variable] == level).to_numpy() for level in levels
-    }
+    members = {text_of(level): (frame[variable] == level).to_numpy() for level in levels}
     covariates = columns_in(*(node for term in model.spec.formula.terms for node in term))
     covariates = tuple(name for name in covariates if name not in (variable, model.rows.unit))
     if not covariates or not all(rows.any() for rows in members.values()):
@@ -44,11 +43,12 @@ def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple
         for name in covariates
     }
     reference, *others = members.values()
-    outside, p = max(_outside_overlap(frame[list(covariates)], one, reference, model.rows.units) for one in others)
+    each = [_outside_overlap(frame[list(covariates)], one, reference, model.rows.units) for one in others]
+    outside, p = max(each, key=lambda found: np.nan_to_num(found[0]))
     record = Balance(
         groups={k: int(rows.sum()) for k, rows in members.items()}, covariates=table, outside_overlap=outside
     )
-    if outside < 0.1 or p > 0.001:
+    if not (outside >= 0.1 and p <= 0.001):
         return record, []
     return record, [
         Finding(
@@ -56,7 +56,7 @@ def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple
             severity="warning",
             message=f"For {outside:.0%} of the rows the covariates all but rule out one group of {variable}, so "
             "the contrast rests there on the model's form and not on like being compared with like.",
-            remedy="Restrict the population to where the groups overlap, as a sensitivity variant with `where`.",
+            remedy="Restrict the population to where the groups overlap, in a sensitivity variant.",
         )
     ]
 
@@ -80,8 +80,10 @@ def _outside_overlap(frame: pd.DataFrame, one: Array, other: Array, units: Array
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
     y = one[rows].astype(float)
     if not 0 < y.mean() < 1:
-        return 0.0, 1.0
-    design = build_design(Formula(None, tuple((Name(name),) for name in frame)), frame.iloc[rows])
+        return np.nan, 1.0
+    design = build_design(Formula(None, tuple((Name(name),) for name in frame.columns)), frame.iloc[rows])
+    if len(rows) < 5 * design.rank:  # so few rows would be told apart by chance
+        return np.nan, 1.0
     model = Regression(Binomial(link_named("logit")), [Predictor("mean", design.basis, design.offset)])
     fits = model.fit(Sample(y[None]), tolerance=1e-4)
     outside = np.abs(model.eta(fits.theta)[0] - special.logit(y.mean())) > _LOPSIDED

@@ -8,9 +8,10 @@ from scipy import special
 
 from lrreport.arrays import Array, distinct_rows, pieces
 from lrreport.inference.context import Context
-from lrreport.inference.fitted import Fitted, refit_pair
-from lrreport.inference.nesting import Embedding, Nesting
+from lrreport.inference.fitted import Fitted
+from lrreport.inference.nesting import Nesting
 from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.nested import Embedding, refit_pair
 from lrreport.likelihood.newton import ROUGH
 from lrreport.results.base import Curve
 from lrreport.results.comparison import Bootstrap

@@ -18,7 +18,9 @@ from lrreport.plan.schema import Calibration
 from lrreport.results.base import Finding
 from lrreport.results.comparison import Test, Tests
 
-_IRREGULAR = {
+_MANY_UNITS = 30  # degrees of freedom of the sandwich
+
+IRREGULAR = {
     "unidentified": "a parameter has no meaning under the smaller model",
     "boundary": "the smaller model lies on a boundary",
     "separation": "some rows are predicted perfectly",
@@ -26,10 +28,10 @@ _IRREGULAR = {
     "weakly_identified": "some parameters are weakly identified",
 }
 _DOUBTS = {
-    "dependence": "Treats the rows of a unit as independent.",
-    "slope_varies": "Ignores that the effect varies between units.",
-    "overdispersion": "Ignores overdispersion.",
-    "boundary": "Ignores the boundary.",
+    "dependence": "The test treats the rows of a unit as independent.",
+    "slope_varies": "The test ignores that the effect varies between units.",
+    "overdispersion": "The test ignores overdispersion.",
+    "boundary": "The test ignores the boundary.",
     "separation": "Large-sample theory fails under separation.",
     "miscalibrated": "Simulation contradicts the large-sample law.",
     "sparse": "The outcomes are too sparse for large-sample theory.",
@@ -83,6 +85,17 @@ class Tested:
     def sandwich(self) -> Sandwich:
         return sandwich(self.fits[1].assembled, self.fits[1].theta, self.pair.blocks)
 
+    @property
+    def needs_robust_score(self) -> bool:
+        """With few units or under separation, the robust score test holds its size better than Wald's.
+
+        For a linear model the two are the same.
+        """
+        larger, nesting = self.fits[1], self.pair.nesting
+        if nesting is None or nesting.directions is None or larger.assembled.is_linear:
+            return False
+        return larger.is_separated or self.sandwich.df(nesting.directions) < _MANY_UNITS
+
     def adding(self, *findings: Finding, **changes: Any) -> "Tested":
         """A copy that keeps what has been computed already."""
         changed = replace(self, findings=(*self.findings, *findings), **changes)
@@ -90,14 +103,14 @@ class Tested:
         return changed
 
 
-def calibrate(pair: Pair, planned: Calibration, context: Context) -> Tested:
-    """Fit both models, run every test that applies, and choose the headline."""
+def calibrate(pair: Pair, planned: Calibration, context: Context, fits: tuple[Fitted, Fitted] | None = None) -> Tested:
+    """Fit both models unless `fits` are given, run every test that applies, and choose the headline."""
     tested = Tested(pair, pair.findings)
     if pair.refused:
         return tested
     if refused := refusal(pair, planned, context.settings):
         return tested.adding(refused)
-    fits = fit_pair(pair)
+    fits = fits or fit_pair(pair)
     tested = tested.adding(*filter(None, (fit.failure for fit in fits)), fits=fits)
     if tested.refused:
         return tested
@@ -129,7 +142,7 @@ def _calibrate_nested(tested: Tested, planned: Calibration, context: Context) ->
 
     settled = _settled_without_simulation(tested, valid)
     headline, reason = (planned, "The plan names this calibration.") if planned != "auto" else settled or ("", "")
-    irregular = [code for code in _IRREGULAR if (pair.has(code) if code == "boundary" else tested.has(code))]
+    irregular = [code for code in IRREGULAR if (pair.has(code) if code == "boundary" else tested.has(code))]
     irregular = [code for code in irregular if code != "weakly_identified" or weak]
     tests = _closed_form_tests(tested, valid, headline, beside=settings.diagnostics)
 
@@ -171,7 +184,7 @@ def _settled_without_simulation(tested: Tested, valid: set[Calibration]) -> tupl
         return "f", "A quasi-likelihood has no G², so the fall in deviance is scaled by the dispersion."
     if tested.has("overdispersion"):
         return "f", "The larger model is overdispersed, so the fall in deviance is scaled by the dispersion."
-    if (larger.spec.family, larger.spec.link_name) == ("gaussian", "identity"):
+    if larger.is_linear:
         return "f", "For Gaussian linear models the F test is exact."
     return None
 
@@ -179,7 +192,7 @@ def _settled_without_simulation(tested: Tested, valid: set[Calibration]) -> tupl
 def _after_simulation(
     tested: Tested, valid: set[Calibration], irregular: list[str], law: NullLaw | None
 ) -> tuple[str, str]:
-    why = _IRREGULAR[irregular[0]] if irregular else "simulation under the smaller model contradicts it"
+    why = IRREGULAR[irregular[0]] if irregular else "simulation under the smaller model contradicts it"
     if law and (irregular or tested.has("miscalibrated")):
         return "bootstrap", f"Chi-squared cannot be trusted, because {why}."
     if law:
@@ -211,7 +224,7 @@ def _closed_form_tests(tested: Tested, valid: set[Calibration], headline: str, *
     if "wald" in valid:
         tests["wald"] = closed_form.chi2_test(closed_form.wald_statistic(larger, nesting), df)
     if "robust" in valid and (headline == "robust" or tested.has("dependence") or tested.has("slope_varies")):
-        if larger.separation:
+        if tested.needs_robust_score:
             theta = nesting.embedding.matrix @ smaller.theta + nesting.embedding.shift
             robust = robust_test(nesting, theta, sandwich(nesting.larger, theta, pair.blocks), "Score")
         else:

@@ -36,7 +36,7 @@ def deviance_f_test(smaller: Fitted, larger: Fitted, df: int) -> Test:
     """The fall in deviance for each restriction, over the larger model's Pearson dispersion."""
     assert smaller.deviance is not None and larger.deviance is not None
     statistic = max(smaller.deviance - larger.deviance, 0) / df / larger.dispersion
-    exact = (larger.assembled.spec.family, larger.assembled.spec.link_name) == ("gaussian", "identity")
+    exact = larger.assembled.is_linear
     return f_test(statistic, df, larger.residual_df, "Exact" if exact else "Deviance over the Pearson dispersion")
 
 

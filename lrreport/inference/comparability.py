@@ -142,7 +142,7 @@ def _objective(first: Assembled, second: Assembled) -> Outcome:
         return _refuse(
             "objective_mismatch",
             f"{_each(first, second, lambda model: f'a {model.objective}', 'maximises')}, which are not on one scale.",
-            "Fit both by the same method: the same `estimation`, and two quasi, two Cox or two full-likelihood models.",
+            "Fit both by the same method: the same estimation, and two quasi, two Cox or two full-likelihood models.",
         )
     if not same(first.objective_basis, second.objective_basis):
         return _refuse(

@@ -72,7 +72,7 @@ class PreparedComparison:
                     "tests": tested.tests,
                 }
             ),
-            digests=getattr(self.prediction, "digests", {}),
+            digests=self.prediction.digests if self.prediction else {},
         )
 
     def _examine(self, tested: Tested, context: Context) -> tuple[dict[str, Any], list[Finding]]:
@@ -91,9 +91,7 @@ class PreparedComparison:
             for index, estimator in enumerate(estimators)
         }
         variants = {
-            name: run_variant(
-                self.spec.sensitivity[name], pair, tested, self.spec.calibration, specs, context.within(name)
-            )
+            name: run_variant(self.spec.sensitivity[name], pair, tested, self.spec.calibration, specs, context)
             for name, pair in self.variants.items()
         }
         fields: dict[str, Any] = {"contrasts": contrasts, "sensitivity": variants}
@@ -132,8 +130,8 @@ def outline(spec: schema.Comparison, pair: Pair, findings: list[Finding]) -> Com
     rows, nesting = pair.larger.rows, pair.nesting
     refused = any(finding.severity == "error" for finding in findings)
     if spec.selected_by:
-        message = f"These models were chosen by a search of the same data ({spec.selected_by}), which no p-value or interval here allows for."
-        remedy = "Treat the result as exploratory, or repeat the search under `searches` for an honest p-value."
+        message = f"The models were chosen by a search ({spec.selected_by}), for which no p-value here allows."
+        remedy = "Treat the result as exploratory, or put the search in the plan for an honest p-value."
         findings = [*findings, Finding(code="selection", severity="warning", message=message, remedy=remedy)]
     return Comparison(
         question=spec.question,

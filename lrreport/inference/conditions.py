@@ -24,7 +24,7 @@ FEW_EVENTS = 5
 
 def separation(*fits: Fitted) -> list[Finding]:
     """One finding, for the last of the fits that is separated."""
-    if not (fit := next((fit for fit in reversed(fits) if fit.separation), None)):
+    if not (fit := next((fit for fit in reversed(fits) if fit.is_separated), None)):
         return []
     coefficients = fit.assembled.coefficients
     names = [n for n, line in zip(coefficients.names, coefficients.matrix, strict=True) if _escapes(fit, line)]
@@ -113,7 +113,7 @@ def overdispersion(larger: Fitted) -> list[Finding]:
             severity="warning" if p < 0.01 else "note",
             message=f"Under {larger.name!r} the response varies {larger.pearson_ratio:.2f} times as much as the "
             f"{larger.assembled.spec.family} family allows, so a test that trusts the family overstates the evidence.",
-            remedy=f"Use a test scaled by the dispersion, as `auto` does, or the {instead} family.",
+            remedy=f"Use a test scaled by the dispersion, as calibration: auto does, or the {instead} family.",
         )
     ]
 
@@ -125,7 +125,11 @@ def could_have_random_slope(pair: Pair) -> bool:
         return False
     tested = [equation.column for equation in pair.equations]
     sloped = {name for part in larger.spec.formula.random for name in part.effects.covariates}
-    if larger.spec.correlation or larger.accounts_for_units or sloped & set(columns_in(*(node for column in tested for node in column.term))):
+    if (
+        larger.spec.correlation
+        or larger.accounts_for_units
+        or sloped & set(columns_in(*(node for column in tested for node in column.term)))
+    ):
         return False
     design = larger.designs["mean"]
     columns = design.coding.matrix(rows.frame)[[design.columns.index(column) for column in tested]].T
@@ -150,7 +154,7 @@ def slope_variation(pair: Pair, larger: Fitted, parts: Sandwich) -> list[Finding
             severity="warning",
             message=f"The tested effect differs between units ({unit}) by more than the models allow: its variance "
             f"across units is {ratio / len(directions):.1f} times the models' figure.",
-            remedy=f"Use the cluster-robust test, as `auto` does, or give the effect a random slope by {unit}.",
+            remedy=f"Use the robust test, as calibration: auto does, or give the effect a random slope by {unit}.",
         )
     ]
 

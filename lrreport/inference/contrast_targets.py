@@ -10,7 +10,7 @@ from scipy import special
 
 from lrreport.arrays import Array, pieces
 from lrreport.assembly.assembled import Assembled, Predicted
-from lrreport.data.expressions import level_of
+from lrreport.data.levels import as_factor, level_of
 from lrreport.design.linear import linear_form
 from lrreport.errors import counted, wrong
 from lrreport.plan import schema
@@ -95,7 +95,9 @@ class Standardised:
                 )
                 needed = (one - other).mean(axis=1, keepdims=True) if additive else np.c_[one, other]
                 if not additive and (origin := self.arms[0].origin) and origin.designs[name].absorbed is not None:
-                    needed -= np.tile(design.coding.matrix(origin.rows.frame.iloc[self.rows]), 2)  # a baseline fits these
+                    needed -= np.tile(
+                        design.coding.matrix(origin.rows.frame.iloc[self.rows]), 2
+                    )  # a baseline fits these
                 if not design.estimable(needed).all():
                     return False
         return True
@@ -121,6 +123,7 @@ class Combination:
 class Between:
     row: Standardised
     first: Standardised
+    against: str  # the key of `first`
 
     @property
     def estimable(self) -> bool:
@@ -176,17 +179,21 @@ def contrast_targets(model: Assembled, contrast: schema.Contrast) -> Targets:
         for level, rows in _groups(model, contrast.by).items()
     }
     targets = Targets({}, {}, "")
-    for predicted in model.predicted(contrast):
+    for predicted in (every := model.predicted(contrast)):
         if scale == "odds_ratio" and not predicted.is_probability:
             raise wrong(f"An odds ratio needs a probability, not the {predicted.noun}.", "Use `ratio` or `difference`.")
         made = {}
         for level, (rows, (one, other)) in arms.items():
             key = ", ".join(filter(None, [level if contrast.by else "", predicted.label])) or level
             averaged = contrast.random_effects == "averaged"
-            made[key] = Standardised((one, other), rows, predicted, "link" if predicted.geometric else scale, averaged, multiplier)
+            made[key] = Standardised(
+                (one, other), rows, predicted, "link" if predicted.geometric else scale, averaged, multiplier
+            )
         first, *rest = made
-        between = {key: Between(made[key], made[first]) for key in rest}
+        between = {key: Between(made[key], made[first], first) for key in rest}
         noun = predicted.noun if scale == contrast.scale else f"geometric mean {model.spec.formula.columns[0]}"
+        if len(every) > 1:
+            noun = f"chance of each category of {model.response.node}"
         targets = Targets(targets.rows | made, targets.between | between, noun)
     return targets
 
@@ -209,13 +216,9 @@ def _groups(model: Assembled, by: str | None) -> dict[str, Array]:
         raise wrong(
             f"`by: {by}` has {counted(count, 'value')}, and the limit is {_MOST_LEVELS}.", "Use cut() in `derive`."
         )
-    groups = column.groupby(column.array, observed=True, sort=True).indices
-    order = column.dtype.categories if isinstance(column.dtype, pd.CategoricalDtype) else sorted(groups)
-    return {
-        level if isinstance(level, str) else f"{level:g}": np.asarray(groups[level])
-        for level in order
-        if level in groups
-    }
+    factor = column.array if isinstance(column.array, pd.Categorical) else as_factor(column)
+    groups = {level: np.flatnonzero(factor.codes == code) for code, level in enumerate(factor.categories)}
+    return {level: rows for level, rows in groups.items() if rows.size}
 
 
 def _combination(model: Assembled, contrast: schema.Contrast) -> Combination:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrreport.assembly.assembled import Assembled
+from lrreport.data.levels import text_of
 from lrreport.errors import InputError, wrong
 from lrreport.inference.contrast_targets import (
     Between,
@@ -84,7 +85,7 @@ def estimate_contrast(
         scale="linear" if spec.linear else spec.scale,
         model=model.name,
         by=spec.by,
-        at={name: _text(value) for name, value in at.items()},
+        at={name: text_of(value) for name, value in at.items()},
         averaging=None if spec.linear else _averaging(spec, model),
         variance=request.variance,
         alternative=spec.alternative,
@@ -92,15 +93,16 @@ def estimate_contrast(
         level=request.hypothesis.level,
         planned=request.planned,
         prespecified=spec.status == "prespecified",
-        rows=_estimates(request, estimator, targets.rows, request.hypothesis),
-        between=_estimates(request, estimator, targets.between, Hypothesis(1 - request.hypothesis.level)),
+        rows=estimate_targets(request, estimator, targets.rows, request.hypothesis),
+        between=estimate_targets(request, estimator, targets.between, Hypothesis(1 - request.hypothesis.level)),
+        between_against={key: each.against for key, each in targets.between.items()},
         other_model=other.fit.name if other and beside else None,
-        other_rows=_estimates(request, other, beside, request.hypothesis) if other else {},
+        other_rows=estimate_targets(request, other, beside, request.hypothesis) if other else {},
     )
     return record, targets
 
 
-def _estimates(
+def estimate_targets(
     request: Request,
     estimator: Estimator,
     targets: Mapping[str, Standardised | Combination | Between],
@@ -109,9 +111,9 @@ def _estimates(
     """By the delta method, unless the fit is separated or simulation has found large-sample theory wanting."""
     fit = estimator.fit
     wanted = {key: _wanted(request, estimator, target) for key, target in targets.items() if target.estimable}
-    doubtful = fit.separation or "simulation" in estimator.reference.method
+    doubtful = fit.separation or estimator.reference.simulated or estimator.reference.robust_score
     profile = doubtful and fit.assembled.spec.estimation == "ml" and not any(w.further for w in wanted.values())
-    if request.variance == "model" and profile and not estimator.reference.f_of and estimator.can_profile(len(wanted)):
+    if profile and not estimator.reference.f_of and estimator.can_profile(len(wanted), request.variance):
         found = estimator.profiled(list(wanted.values()), hypothesis, test=True)[0]
     else:
         found = [estimator.wald(each, hypothesis, request.variance) for each in wanted.values()]
@@ -128,11 +130,13 @@ def _wanted(request: Request, estimator: Estimator, target: Standardised | Combi
     if request.variance == "population" and fit.assembled.is_plain:
         variance = sum(population_variance(part, fit.assembled, fit.theta, request.spec) for part in standardised)
     return Wanted(
-        target, np.exp if request.is_ratio else np.positive, target.linear, target.further(fit.theta), variance, variable)
-
-
-def _text(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.10g}"
+        target,
+        np.exp if request.is_ratio else np.positive,
+        target.linear,
+        target.further(fit.theta),
+        variance,
+        variable,
+    )
 
 
 def _description(spec: schema.Contrast, model: Assembled, targets: Targets) -> str:
@@ -144,9 +148,9 @@ def _description(spec: schema.Contrast, model: Assembled, targets: Targets) -> s
         "difference": "Risk difference" if noun == "risk" else f"Difference in {noun}",
         "ratio": f"{noun.capitalize()} ratio" if noun in ("risk", "hazard", "time") else f"Ratio of {noun}",
         "odds_ratio": "Odds ratio" if noun == "risk" else f"Odds ratio of {noun}",
-        "link": f"Difference in {_LINK_SCALES[link] if model.is_plain and link in _LINK_SCALES else 'the linear predictor'}",
+        "link": f"Difference in {(model.is_plain and _LINK_SCALES.get(link)) or 'the linear predictor'}",
     }[spec.scale]
-    return f"{what}, {variable} {_text(first)} {'over' if spec.scale in _RATIOS else 'minus'} {_text(second)}"
+    return f"{what}, {variable} {text_of(first)} {'over' if spec.scale in _RATIOS else 'minus'} {text_of(second)}"
 
 
 def _averaging(spec: schema.Contrast, model: Assembled) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lrreport.data.levels import text_of
 from lrreport.inference.pair import Pair
 from lrreport.plan import schema
 from lrreport.plan.syntax import Call, Name, columns_in, walk
@@ -20,7 +21,8 @@ def default_contrasts(pair: Pair) -> dict[str, schema.Contrast]:
     An interaction shows its first variable's effect within the levels, or at the quartiles, of its second.
     """
     larger, frame = pair.larger, pair.larger.rows.frame
-    terms = [column.term for equation in pair.equations for column in (equation.column, *equation.others)]
+    equations = [equation for equation in pair.equations if equation.predictor != "dispersion"]
+    terms = [column.term for equation in equations for column in (equation.column, *equation.others)]
     factors = {
         part.arguments[0].name
         for term in larger.spec.formula.terms
@@ -49,21 +51,20 @@ def _values(column: pd.Series, factors: set[str]) -> list[Any]:
     if _is_discrete(column, factors):
         return column.drop_duplicates().sort_values().tolist()
     low, high = np.quantile(column, [0.25, 0.75], method="nearest")
-    return [float(low), float(high)] if low < high else [float(column.min()), float(column.max())]
+    if low == high:
+        return [float(column.min()), float(column.max())]
+    digits = 1 - int(np.floor(np.log10(high - low)))  # two significant digits of the distance
+    return [float(f"{value:.{max(digits, 0)}f}") or float(value) for value in (low, high)]
 
 
 def _comparisons(column: pd.Series, factors: set[str]) -> Iterator[tuple[str, tuple[Any, Any]]]:
     first, *rest = _values(column, factors)
     for value in rest if len(rest) < _MOST_LEVELS else ():
-        yield str(column.name) if len(rest) == 1 else f"{column.name}[{_text(value)}]", (value, first)
+        yield str(column.name) if len(rest) == 1 else f"{column.name}[{text_of(value)}]", (value, first)
 
 
 def _modifiers(column: pd.Series, factors: set[str]) -> list[tuple[str, dict[str, Any]]]:
     values = _values(column, factors)
     if _is_discrete(column, factors):
         return [(f" by {column.name}", {"by": column.name})] if len(values) <= 3 * _MOST_LEVELS else [("", {})]
-    return [(f" at {column.name} {_text(value)}", {"at": {column.name: value}}) for value in values]
-
-
-def _text(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:g}"
+    return [(f" at {column.name} {text_of(value)}", {"at": {column.name: value}}) for value in values]

@@ -18,6 +18,7 @@ from lrreport.results.base import Estimate
 from lrreport.results.fit import CrossCheck, Fit, Profile
 
 _MOST_DRAWN = 6
+_OPTION_WORDS = {"restrict": "restriction", "components": "number of components", "truncated": "truncation at"}
 _CROSS_CHECK_COST = 2e8  # nominal nanoseconds of our own fit; statsmodels takes a hundred times as long
 
 
@@ -73,8 +74,11 @@ def differences(pair: Pair) -> list[str]:
         for spec in (one.spec, other.spec)
     ]
     for key in dict.fromkeys(key for each in settings for key in each if key != "from"):
-        if (first := settings[0].get(key, "none")) != (second := settings[1].get(key, "none")):
-            found.append(f"{key.replace('_', ' ').capitalize()}: {first} in {one.name!r}, {second} in {other.name!r}.")
+        first, second, word = settings[0].get(key), settings[1].get(key), _OPTION_WORDS.get(key, key.replace("_", " "))
+        if first and second and first != second:
+            found.append(f"The {word} is {first} in {one.name!r} and {second} in {other.name!r}.")
+        elif first != second:
+            found.append(f"Only {(one if first else other).name!r} has the {word} {first or second}.")
     return found
 
 
@@ -93,7 +97,7 @@ def describe_fit(
     names = [name for name in dict.fromkeys(names) if name in fit.assembled.coefficients.names]
     hypothesis = Hypothesis(settings.alpha)
     profile = settings.diagnostics and variance == "model"
-    coefficients, curves = _coefficients(estimator, hypothesis, variance, names if profile else [])
+    coefficients, curves = _coefficients(estimator, hypothesis, variance, names if settings.diagnostics else [])
     auxiliary, auxiliary_curves = _auxiliaries(estimator, hypothesis, limits=profile, drawn=bool(index))
     fields: dict[str, Any] = stated_fit(fit.assembled).model_dump() | {
         "objective": compared.assembled.objective,
@@ -124,7 +128,7 @@ def _coefficients(
     }
     estimates = {name: estimator.wald(each, hypothesis, variance) for name, each in wanted.items()}
     curves: dict[int, Profile] = {}
-    if profiled and estimator.fit.assembled.spec.estimation == "ml" and estimator.can_profile(len(profiled)):
+    if profiled and estimator.fit.assembled.spec.estimation == "ml" and estimator.can_profile(len(profiled), variance):
         found, curves = estimator.profiled([wanted[name] for name in profiled], hypothesis, drawn=_MOST_DRAWN)
         estimates |= dict(zip(profiled, found, strict=True))
     # A comparison is the way to test a coefficient, so none carries a p-value of its own.
@@ -145,7 +149,9 @@ def _auxiliaries(
     else:
         found = [Estimate(estimate=each.shown(each.target(fit.theta[None])[0][0])) for each in wanted.values()]
     # Their standard errors are on scales that the report does not show.
-    estimates = {name: each.model_copy(update={"se": None, "p": None}) for name, each in zip(wanted, found, strict=True)}
+    estimates = {
+        name: each.model_copy(update={"se": None, "p": None}) for name, each in zip(wanted, found, strict=True)
+    }
     if fit.assembled.estimates_scale:
         estimates["Pearson dispersion"] = Estimate(estimate=fit.dispersion)
     return estimates, {list(wanted)[place]: curve for place, curve in curves.items()}

@@ -76,7 +76,7 @@ def not_estimable(contrasts: Mapping[str, Contrast]) -> list[Finding]:
             code="not_estimable",
             severity="warning" if contrast.planned else "note",
             message=f"The contrast {name!r} needs a prediction for a combination of levels that has no rows.",
-            remedy="Use `by`, `at` or `where` to keep to the combinations that occur.",
+            remedy="Keep to the combinations that occur, with the keys by, at or where.",
         )
         for name, contrast in contrasts.items()
         if any((row.note or "").startswith("not estimable") for row in contrast.rows.values())

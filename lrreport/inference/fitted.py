@@ -7,10 +7,9 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
-from lrreport.inference.nesting import Embedding
 from lrreport.inference.pair import Pair
 from lrreport.likelihood.model import Model, Sample
-from lrreport.likelihood.newton import EXACT, Fits, inverse_root
+from lrreport.likelihood.newton import Fits, inverse_root
 from lrreport.likelihood.regression import Regression
 from lrreport.likelihood.separation import Separation
 from lrreport.results.base import Finding
@@ -118,6 +117,11 @@ class Fitted:
     def separation(self) -> dict[str, Separation]:
         return self.model.separation(self.theta, self.sample)
 
+    @property
+    def is_separated(self) -> bool:
+        """Whether some rows are predicted perfectly. A parameter can also run off to a boundary without that."""
+        return any(found.rows.size for found in self.separation.values())
+
     def infinite(self, gradient: Array) -> int | None:
         """None if a linear function of θ is finite; else +1 or −1 for its infinity, or 0 if that is left open."""
         return next((found.sign(gradient) for found in self.separation.values() if found.affects(gradient)), None)
@@ -165,27 +169,3 @@ def fit_pair(pair: Pair) -> tuple[Fitted, Fitted]:
             fits = fits.improved(np.arange(1), again)
     reached = fits.loglik >= smaller.maximum - 1e-4 - 1e-11 * abs(smaller.maximum)
     return smaller, _fitted(pair.larger, Fits(fits.theta, fits.loglik, fits.converged & reached))
-
-
-def refit_pair(
-    models: tuple[Model, Model],
-    embedding: Embedding | None,
-    samples: tuple[Sample, Sample],
-    starts: tuple[Array, Array],
-    tolerance: float = EXACT,
-) -> tuple[Array, Fits]:
-    """Twice the log-likelihood ratio for each member of a batch, NaN where a fit failed, and the larger model's fits.
-
-    Of nested models the larger cannot fit worse. Where it seems to, it climbs again from the smaller one's maximum.
-    """
-    smaller, larger = (
-        model.fit(sample, start, tolerance=tolerance)
-        for model, sample, start in zip(models, samples, starts, strict=True)
-    )
-    slack = max(2 * tolerance, 1e-6)
-    if embedding and (behind := np.flatnonzero(smaller.converged & (larger.loglik < smaller.loglik - slack))).size:
-        sample = samples[1].take(behind)
-        start = embedding.start(smaller.theta[behind], models[1], sample)
-        larger = larger.improved(behind, models[1].fit(sample, start, tolerance=min(tolerance, 1e-6)))
-    ratio = np.where(smaller.converged & larger.converged, 2 * (larger.loglik - smaller.loglik), np.nan)
-    return (np.where(ratio < -10 * slack, np.nan, np.maximum(ratio, 0)) if embedding else ratio), larger

@@ -13,10 +13,9 @@ from lrreport.errors import listing
 from lrreport.inference.calibration import Tested, critical_value
 from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Combination, Standardised
-from lrreport.inference.fitted import refit_pair
-from lrreport.inference.nesting import Embedding
 from lrreport.inference.pair import Pair
 from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.nested import Embedding, refit_pair
 from lrreport.plan.syntax import columns_in
 from lrreport.results.base import Finding
 from lrreport.results.comparison import ContrastInfluence, Influence

@@ -14,7 +14,7 @@ from lrreport.inference.applicability import has_deviance_f
 from lrreport.inference.bootstrap import NullLaw
 from lrreport.inference.calibration import Tested, ratio_for_f
 from lrreport.inference.fitted import Fitted
-from lrreport.inference.profile import Profiler
+from lrreport.inference.profile import Profiler, RobustProfiler
 from lrreport.inference.robust import Sandwich, sandwich
 from lrreport.results.base import Curve, Estimate
 from lrreport.results.fit import Profile
@@ -76,6 +76,8 @@ class Reference:
     factor: float = 1.0  # times chi-squared
     law: NullLaw | None = None  # the simulated law itself, where the headline has one degree of freedom
     f_of: Fitted | None = None  # the fit whose dispersion scales an F test
+    simulated: bool = False
+    robust_score: bool = False
 
     def cutoff(self, level: float) -> float:
         plain = float(special.chdtri(1, 1 - level))
@@ -95,7 +97,11 @@ def reference_of(tested: Tested, fit: Fitted, alpha: float) -> Reference:
     if tested.calibration == "bootstrap" and law and df and not tested.pair.has("boundary"):
         factor = law.critical(alpha) / special.chdtri(df, alpha)
         factor = max(factor if np.isfinite(factor) else law.sound.mean() / df, 1.0)
-        return Reference("profile likelihood, calibrated by simulation", factor, law if df == 1 else None)
+        return Reference(
+            "profile likelihood, calibrated by simulation", factor, law if df == 1 else None, simulated=True
+        )
+    if tested.calibration == "robust" and tested.needs_robust_score:
+        return Reference("inverted score test, CR2 sandwich", robust_score=True)
     if fit.assembled.is_quasi or (tested.calibration == "f" and has_deviance_f(tested.pair)):
         return Reference(f"profile likelihood, t on {fit.residual_df:,} df", f_of=fit)
     return Reference()
@@ -113,24 +119,29 @@ class Estimator:
     def sandwich(self) -> Sandwich:
         return sandwich(self.fit.assembled, self.fit.theta, self.blocks)
 
-    def can_profile(self, count: int) -> bool:
+    def can_profile(self, count: int, variance: Variance = "model") -> bool:
         model = self.fit.model
+        if variance != ("robust" if self.reference.robust_score else "model"):
+            return False
         budget = _PROFILE_BUDGET * (10 if self.fit.separation else 1)
         return "profiles" not in model.lacks and count * _FITS_A_PROFILE * model.cost <= budget
 
     def wald(self, wanted: Wanted, hypothesis: Hypothesis, variance: Variance = "model") -> Estimate:
         with np.errstate(all="ignore"):
             value, gradient = (part[0] for part in wanted.target(self.fit.theta[None]))
-        if (sign := self._infinity(wanted, value, gradient)) is not None:
-            if not sign:
-                return Estimate(note="not determined under separation")
-            return Estimate(infinite="+" if sign > 0 else "-", note="separation")
-        estimate = wanted.shown(value)
-        if not gradient.any() and not wanted.further:
-            return Estimate(estimate=estimate, note="fixed by the model")
-        withheld = self.fit.assembled.withheld(self.fit.theta, wanted.variable)
+        sign, withheld = (
+            self._infinity(wanted, value, gradient),
+            self.fit.assembled.withheld(self.fit.theta, wanted.variable),
+        )
+        estimate = wanted.shown(value) if sign is None else None
         if withheld and np.linalg.norm(gradient @ withheld[0]) > 1e-7 * np.linalg.norm(gradient):
             return Estimate(estimate=estimate, note=withheld[1])
+        if sign == 0:
+            return Estimate(note="not determined under separation")
+        if sign:
+            return Estimate(infinite="+" if sign > 0 else "-", note="separation")
+        if not gradient.any() and not wanted.further:
+            return Estimate(estimate=estimate, note="fixed by the model")
         se, df, method = self._spread(wanted, gradient, variance)
         if not se > 0 or df < 0.5:
             return Estimate(estimate=estimate, note="too few units for a standard error")
@@ -153,7 +164,7 @@ class Estimator:
     def _infinity(self, wanted: Wanted, value: float, gradient: Array) -> int | None:
         """A bounded function's gradient dies away as θ runs off, and a logarithm's does not."""
         escape = max((np.linalg.norm(gradient @ found.free) for found in self.fit.separation.values()), default=0)
-        if not wanted.linear and escape < 1e-3 * max(np.linalg.norm(gradient), 1):
+        if not wanted.linear and escape < 1e-3 * max(float(np.linalg.norm(gradient)), 1):
             return None
         return self.fit.infinite(gradient) if np.isfinite(value) else int(np.sign(np.nan_to_num(value)))
 
@@ -177,11 +188,15 @@ class Estimator:
         self, wanted: Sequence[Wanted], hypothesis: Hypothesis, *, test: bool = False, drawn: int = 0
     ) -> tuple[list[Estimate], dict[int, Profile]]:
         """Profile limits; with `test`, p-values from the same profile; and the curves of the first `drawn`."""
-        estimates = [self.wald(each, hypothesis) for each in wanted]
+        variance: Variance = "robust" if self.reference.robust_score else "model"
+        estimates = [self.wald(each, hypothesis, variance) for each in wanted]
         live = [k for k, each in enumerate(estimates) if each.interval or "separation" in (each.note or "")]
         if not live:
             return estimates, {}
-        profiler, cutoff = Profiler(self.fit, [wanted[k].target for k in live]), self.reference.cutoff(hypothesis.level)
+        targets, cutoff = [wanted[k].target for k in live], self.reference.cutoff(hypothesis.level)
+        profiler = (
+            RobustProfiler(self.fit, targets, self.blocks) if variance == "robust" else Profiler(self.fit, targets)
+        )
         limits = profiler.limits(np.full(len(live), cutoff))
         nulls = np.array(hypothesis.nulls)
         which = np.arange(len(live)).repeat(len(nulls))
@@ -196,7 +211,7 @@ class Estimator:
                 p = None if roots is None else hypothesis.p(roots[place], self.reference.p)
                 changes = {"lower": lower, "upper": upper, "p": p, "interval": self.reference.method}
                 estimates[k] = Estimate(**estimates[k].model_dump() | changes)
-                if k < drawn:
+                if k < drawn and variance == "model":
                     values, falls = profiler.curve(place, limits[place])
                     curves[k] = Profile(curve=Curve(x=shown(values).tolist(), y=falls.tolist()), cutoff=cutoff)
         return estimates, curves

@@ -11,13 +11,21 @@ CONFIRMATORY = ("locked", "declared")
 
 
 def adjust(p: Array, method: str) -> Array:
-    if method == "none" or len(p) < 2:
+    """Each family lies along the last axis, so that a power study adjusts all its trials at once."""
+    count = p.shape[-1]
+    if method == "none" or count < 2:
         return p
     if method == "fixed_sequence":
-        return np.maximum.accumulate(p)
-    from statsmodels.stats.multitest import multipletests
-
-    return multipletests(p, method={"bh": "fdr_bh"}.get(method, method))[1]
+        return np.maximum.accumulate(p, axis=-1)
+    order, ranks = np.argsort(p, axis=-1), np.arange(1, count + 1)
+    rising = np.take_along_axis(p, order, -1)
+    if method == "holm":
+        rising = np.maximum.accumulate(rising * ranks[::-1], axis=-1)
+    elif method == "bh":
+        rising = np.minimum.accumulate((rising * count / ranks)[..., ::-1], axis=-1)[..., ::-1]
+    else:
+        rising = rising * count
+    return np.take_along_axis(np.minimum(rising, 1), np.argsort(order, axis=-1), -1)
 
 
 def with_adjusted(comparisons: Mapping[str, Comparison], method: str) -> dict[str, Comparison]:

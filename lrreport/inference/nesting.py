@@ -7,25 +7,7 @@ import numpy as np
 
 from lrreport.arrays import Array, distinct_rows, null_space
 from lrreport.assembly.assembled import Assembled, Extension
-from lrreport.likelihood.model import Model, Sample
-
-
-@dataclass(frozen=True, eq=False)
-class Embedding:
-    """The smaller model's θ as a point of the larger: `matrix @ θ + shift`. `shift` is NaN where there is none."""
-
-    matrix: Array
-    shift: Array
-    extension: Extension
-
-    def start(self, theta: Array, larger: Model, sample: Sample) -> Array:
-        start = theta @ self.matrix.T + self.shift
-        if self.extension.complete:
-            start = self.extension.complete(theta, start)
-        if np.isnan(start).any():
-            with np.errstate(all="ignore"):
-                start = np.where(np.isnan(start), next(larger.starts(sample)), start)
-        return start
+from lrreport.likelihood.nested import Embedding
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +15,7 @@ class Nesting:
     smaller: Assembled
     larger: Assembled
     embedding: Embedding
-
-    @property
-    def extension(self) -> Extension:
-        return self.embedding.extension
+    extension: Extension
 
     @property
     def df(self) -> int | None:
@@ -63,7 +42,7 @@ def find_nesting(smaller: Assembled, larger: Assembled) -> Nesting | None:
         return None
     matrix, shift = np.zeros((larger.model.size, smaller.model.size)), np.full(larger.model.size, np.nan)
     if extension.whole:
-        return Nesting(smaller, larger, Embedding(matrix, shift, extension))
+        return Nesting(smaller, larger, Embedding(matrix, shift, extension.complete), extension)
     relinked = smaller.spec.link_name != larger.spec.link_name
     if relinked and not (_fits_every_cell(smaller) or _fits_every_cell(larger)):
         return None
@@ -77,7 +56,7 @@ def find_nesting(smaller: Assembled, larger: Assembled) -> Nesting | None:
             matrix[rows[name], block], shift[rows[name]] = mapped, np.nan if relinked and name == "mean" else moved
         elif name in rows and not extension.complete and _length(rows[name]) == _length(block):
             matrix[rows[name], block], shift[rows[name]] = np.eye(_length(block)), 0
-    return Nesting(smaller, larger, Embedding(matrix, shift, extension))
+    return Nesting(smaller, larger, Embedding(matrix, shift, extension.complete), extension)
 
 
 def _length(block: slice) -> int:

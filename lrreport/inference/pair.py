@@ -69,6 +69,7 @@ def prepare_pair(dataset: Dataset, specs: Mapping[str, schema.Model], wheres: It
 
 def pair_of(first: Assembled, second: Assembled) -> Pair:
     """Judge two models that are assembled on the same rows."""
+    first, second = first.beside(second), second.beside(first)
     first, second = stated = first, _on_the_scale_of(first, second)
     repairs = [*first.rows.findings]
     if first.spec.estimation == second.spec.estimation == "reml" and not _same_fixed_effects(first, second):

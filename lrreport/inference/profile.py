@@ -10,10 +10,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from lrreport.arrays import Array
 from lrreport.assembly.coefficients import Target
 from lrreport.inference.fitted import Fitted
+from lrreport.inference.robust import sandwich
 from lrreport.likelihood.newton import Local, inverse_root
 
 _STIFFNESS = 100.0  # ρ, in units of the target's precision
@@ -25,6 +27,7 @@ class Points(NamedTuple):
     value: Array  # of g
     root: Array  # the square root of twice the fall in log-likelihood, signed as g − ĝ
     pull: Array  # c − g, which is the profile's slope over ρ
+    slope: Array  # of `root`, in g
     theta: Array
 
 
@@ -39,7 +42,7 @@ class Profiler:
         model, theta = self.fit.model, self.fit.theta[None]
         if not self.fit.separation:
             return model.inside(theta)
-        ridge = 0.1 * sum(found.free @ found.free.T for found in self.fit.separation.values())
+        ridge = 0.1 * np.sum([found.free @ found.free.T for found in self.fit.separation.values()], axis=0)
 
         def penalty(theta: Array, members: Array) -> Local:
             return Local(-0.5 * ((theta @ ridge) * theta).sum(axis=1), -theta @ ridge, ridge[None])
@@ -84,12 +87,9 @@ class Profiler:
         value = self._evaluate(which, fits.theta)[0]
         fall = 2 * (self.fit.maximum - fits.loglik) - stiffness * (aims - value) ** 2
         root = np.sign(value - estimate) * np.sqrt(np.maximum(fall, 0))
-        return Points(value, np.where(fits.converged, root, np.nan), aims - value, fits.theta)
-
-    def _slope(self, which: Array, points: Points) -> Array:
-        """Of the signed root, in g."""
         with np.errstate(all="ignore"):
-            return _STIFFNESS / self._frame[2][which] ** 2 * points.pull / points.root
+            slope = stiffness * (aims - value) / root
+        return Points(value, np.where(fits.converged, root, np.nan), aims - value, slope, fits.theta)
 
     def limits(self, cutoffs: Array) -> Array:
         """(targets, 2): where twice the fall reaches each cutoff. Infinite if it never does; NaN if a fit failed."""
@@ -106,16 +106,16 @@ class Profiler:
             short = root < goal[live]
             near[live[short]], far[live[~short]] = distance[live[short]], distance[live[~short]]
             with np.errstate(all="ignore"):
-                limit = points.value + side[live] * (goal[live] - root) / self._slope(which[live], points)
+                limit = points.value + side[live] * (goal[live] - root) / points.slope
                 newton = (limit + points.pull * goal[live] / root - centre[live]) / outwards
-            met = np.abs(root - goal[live]) < 2e-3
+            met = np.abs(root - goal[live]) < 1e-3
             flat = short & ((distance[live] > _FARTHEST) | ((np.abs(root) < 1e-3) & (distance[live] > 20)))
             # A bounded function, such as a risk, stops at its bound however hard it is pulled.
             stopped = np.abs(points.pull / outwards) > distance[live] / 2
             found[live[met]] = limit[met]
             found[live[flat]] = np.where(stopped, points.value, side[live] * np.inf)[flat]
             distance[live] = _next_distance(newton, distance[live], near[live], far[live])
-            going = ~met & ~flat & (far[live] - near[live] > 1e-4)
+            going = ~met & ~flat & (far[live] - near[live] > 1e-5)
             live, start = live[going], np.where(np.isnan(root)[:, None], self._anchor, points.theta)[going]
             if not live.size:
                 break
@@ -126,7 +126,7 @@ class Profiler:
         points = self._points(which, values)
         for _ in range(2):
             points = self._points(which, values + points.pull, points.theta)
-        correction = np.nan_to_num((values - points.value) * self._slope(which, points), posinf=0, neginf=0)
+        correction = np.nan_to_num((values - points.value) * points.slope, posinf=0, neginf=0)
         return points.root + np.where(np.abs(points.root) > 1e-2, correction, 0)
 
     def curve(self, index: int, limits: Array) -> tuple[Array, Array]:
@@ -137,6 +137,26 @@ class Profiler:
         points = self._points(np.full(_CURVE_POINTS, index), aims)
         order = np.argsort(points.value)
         return points.value[order], points.root[order] ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class RobustProfiler(Profiler):
+    """Follows the same path, but judges each point by the cluster-robust score test, put on the normal scale."""
+
+    blocks: Array
+
+    def _points(self, which: Array, aims: Array, start: Array | None = None) -> Points:
+        points = super()._points(which, aims, start)
+        root, slope = np.full((2, len(which)), np.nan)
+        for k in np.flatnonzero(~np.isnan(points.root)):
+            gradient = self._evaluate(which[k : k + 1], points.theta[k : k + 1])[1]
+            parts = sandwich(self.fit.assembled, points.theta[k], self.blocks)
+            with np.errstate(all="ignore"):
+                se = np.sqrt(parts.covariance(gradient)[0, 0])
+                t = -(gradient[0] @ parts.step) / se
+                root[k] = -np.sign(t) * special.ndtri(special.stdtr(parts.df(gradient), -abs(t)))
+                slope[k] = root[k] / t / se
+        return points._replace(root=root, slope=slope)
 
 
 def _next_distance(newton: Array, distance: Array, near: Array, far: Array) -> Array:

@@ -13,6 +13,7 @@ from lrreport.arrays import Array, sum_by
 from lrreport.assembly.assembled import Assembled
 from lrreport.inference.closed_form import f_test
 from lrreport.inference.nesting import Nesting
+from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import inverse_root
 from lrreport.results.comparison import Test
 
@@ -37,13 +38,14 @@ class Sandwich:
         return parts.T @ parts
 
     def df(self, gradients: Array) -> float:
-        """The degrees of freedom of the Wishart law whose total variance matches that of `covariance`."""
+        """The degrees of freedom of the Wishart law whose total variance matches that of `covariance`, or zero."""
         count, blocks = len(gradients), len(self.scores)
         along = self.axes @ np.linalg.qr((gradients @ self.root).T).Q
         inflation = _inflation(self.leverage)
         # Scaled so that the estimate's expectation is the identity even where a block has a leverage of one.
         values, vectors = np.linalg.eigh((along.T * (self.leverage * (inflation > 0))) @ along)
-        if values[0] < 1e-6:
+        # What rests on one block alone, as when a single cluster is treated, shows no spread and cannot be estimated.
+        if values[0] < 1e-6 or (along[inflation == 0] ** 2).sum() > 0.1:
             return 0.0
         along = along @ (vectors / np.sqrt(values)) * inflation[:, None]
         weighted = along * self.leverage[:, None]
@@ -66,8 +68,8 @@ def _inflation(leverage: Array) -> Array:
     return np.where(leverage < 1 - 1e-7, np.maximum(1 - leverage, 1e-7) ** -0.5, 0)
 
 
-def sandwich(assembled: Assembled, theta: Array, blocks: Array) -> Sandwich:
-    model, sample, count = assembled.model, assembled.sample, int(blocks.max()) + 1
+def sandwich(assembled: Assembled, theta: Array, blocks: Array, sample: Sample | None = None) -> Sandwich:
+    model, sample, count = assembled.model, assembled.sample if sample is None else sample, int(blocks.max()) + 1
     with np.errstate(all="ignore"):
         root = inverse_root(model.information(theta, sample), list(model.blocks.values()))
         scores = sum_by(blocks, model.scores(theta, sample)) @ root

@@ -33,7 +33,10 @@ def run_variant(
     contrasts: Mapping[str, schema.Contrast],
     context: Context,
 ) -> Variant:
-    """Its calibration is the plan's, so under `auto` the rule chooses afresh."""
+    """Its calibration is the plan's, so under `auto` the rule chooses afresh.
+
+    It draws the same random numbers as the main analysis, so that what differs is the variant and not the simulation.
+    """
     alpha = context.settings.alpha
     tested = calibrate(pair, planned, context.without_diagnostics())
     findings = [finding for finding in tested.findings if finding.severity != "note" or finding.code == "rows_dropped"]

@@ -123,23 +123,29 @@ def independent_blocks(*models: Assembled) -> Array:
 
 def allows_for_units(model: Assembled) -> bool:
     """Whether each unit has a random effect, a coefficient or correlated residuals of its own."""
-    rows, design = model.rows, model.designs["mean"]
+    rows = model.rows
     if model.spec.correlation or model.accounts_for_units:
         return True
     for part in model.spec.formula.random:
         groups = rows.frame.groupby(list(columns_in(*part.group)), observed=True).ngroup().to_numpy()
         if lies_within(groups, rows.units) and lies_within(rows.units, groups):
             return True
+    return rows.unit in model.spec.formula.covariates and spans_units(model)
+
+
+def spans_units(model: Assembled) -> bool:
+    """The mean's space holds every unit's indicator exactly if it holds a random mixture of them."""
+    rows, design = model.rows, model.designs["mean"]
     if design.rank < rows.unit_count - 1:
         return False
-    # The space holds every unit's indicator exactly if it holds a random mixture of them.
     mixture = np.random.default_rng(0).standard_normal(rows.unit_count)[rows.units]
     return design.express(mixture[None]) is not None
 
 
 def dependence(*models: Assembled) -> list[Finding]:
     rows = models[0].rows
-    if not rows.units_repeat or any(map(allows_for_units, models)):
+    # A treatment that happens to tell all the units apart is no allowance for them: it is confounded with them.
+    if not rows.units_repeat or any(map(allows_for_units, models)) or all(map(spans_units, models)):
         return []
     return [
         Finding(
@@ -147,6 +153,6 @@ def dependence(*models: Assembled) -> list[Finding]:
             severity="warning",
             message=f"The {len(rows):,} rows come from {counted(rows.unit_count, 'unit')} ({rows.unit}), and the "
             "models treat the rows of a unit as independent, which can overstate the information greatly.",
-            remedy=f"Use the cluster-robust test, as `auto` does, or add (1 | {rows.unit}) to both models.",
+            remedy=f"Use the cluster-robust test, as calibration: auto does, or add (1 | {rows.unit}) to both models.",
         )
     ]

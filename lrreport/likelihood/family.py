@@ -119,7 +119,7 @@ class Linked(Family):
 
 @dataclass(frozen=True, eq=False)
 class Dispersed(Linked):
-    """A family whose second predictor is the log of its dispersion. Precision weights w enter it as the offset −log w."""
+    """A family whose second predictor is its log dispersion. Precision weights w enter that as the offset −log w."""
 
     known: bool = False
 

@@ -41,8 +41,13 @@ class Regression(Model):
                     total[:, blocks[j], blocks[i]] = part.mT
         return total
 
+    def _expected(self, theta: Array, sample: Sample) -> Curvature | None:
+        """As in R, a generalised linear model uses the expected information, and a richer model the observed."""
+        plain = all(predictor.is_constant for predictor in self.predictors[1:])
+        return self.family.expected(sample.y, self.eta(theta[None], sample)) if plain else None
+
     def information(self, theta: Array, sample: Sample) -> Array:
-        expected = self.family.expected(sample.y, self.eta(theta[None], sample))
+        expected = self._expected(theta, sample)
         return super().information(theta, sample) if expected is None else self._summed(expected, sample, 1)[0]
 
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
@@ -69,5 +74,6 @@ class Regression(Model):
         return self.family.simulate(self.eta(theta[None]), rng, (count, self.rows))
 
     def pooled(self, groups: Array, first: Array) -> "Regression | None":
-        family = self.family.pooled(groups)
-        return family and Regression(family, [predictor.take(first) for predictor in self.predictors])
+        if (family := self.family.pooled(groups)) is None:
+            return None
+        return Regression(family, [predictor.take(first) for predictor in self.predictors])

@@ -24,6 +24,7 @@ class Results(Record):
     title: str | None = None
     authors: list[str] = []
     mode: Literal["real", "synthetic", "blinded"] = "real"
+    stamp: str | None = None  # SYNTHETIC or BLINDED, where the run is not the real one
     settings: Settings
     registration: Registration | None = None
     data: dict[str, DataDescription]  # "data", then the plan's `datasets`

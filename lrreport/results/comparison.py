@@ -45,6 +45,7 @@ class Bootstrap(Record):
     mc_se: Number
     chi2_size: Number = None  # how often chi-squared rejects under the fitted null
     critical: Number = None  # the simulated critical value of G² at alpha
+    doubt: str | None = None  # a fault of the model that its simulations share
     # The chance of exceeding each G² (x) under the null: simulated, and by chi-squared.
     simulated_tail: Curve | None = None
     chi2_tail: Curve | None = None
@@ -76,6 +77,7 @@ class Contrast(Record):
     prespecified: bool = False
     rows: dict[str, Estimate]
     between: dict[str, Estimate] = {}
+    between_against: dict[str, str] = {}  # for each key of `between`, the row that it is set against
     other_model: str | None = None
     other_rows: dict[str, Estimate] = {}  # the same contrast under `other_model`
 

@@ -21,6 +21,7 @@ class AdequacyCheck(Record):
 
 class Adequacy(Record):
     checks: list[AdequacyCheck]
+    threshold: Number = None  # the p-value below which a check fails
     residual: str = "Quantile residual"  # a model with no distribution has "Scaled deviance residual"
     residuals: Curve | None = None  # residuals (y) against fitted means (x), as points
     quantiles: Curve | None = None  # sorted residuals (y) against normal quantiles (x), with a pointwise band
