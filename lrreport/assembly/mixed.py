@@ -27,6 +27,13 @@ RANDOM_COLUMNS = 20
 
 @dataclass(frozen=True, eq=False)
 class Mixed(Dependent):
+    def beside(self, other: Assembled) -> Assembled:
+        """Against a model that has only the Laplace approximation, that is used too, so that its error cancels."""
+        approximate = isinstance(other, Mixed) and not (other.is_linear or other.is_scalar)
+        if not approximate or self.spec.quadrature or self.is_linear or not self.is_scalar:
+            return self
+        return Mixed(self.name, self.spec.model_copy(update={"quadrature": 1}), self.rows)
+
     @cached_property
     def groupings(self) -> list[Grouping]:
         if self.origin:

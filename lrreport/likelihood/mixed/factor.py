@@ -5,26 +5,36 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from lrreport.arrays import Array
+
+
+_DENSE_CELLS = 16_000  # up to which a dense product, zeros and all, is the quicker
 
 
 class Sums:
     """Takes values (..., rows) to their sums by group, (..., groups); with `columns`, to (columns, ..., groups)."""
 
     def __init__(self, groups: Array, count: int, columns: Array | None = None) -> None:
-        self.count, self.lead = count, () if columns is None else (len(columns),)
-        columns = np.ones((1, len(groups))) if columns is None else columns
-        lines, rows = np.nonzero(columns)
-        shape = (len(columns) * count, len(groups))
-        self.matrix = sparse.csr_array((columns[lines, rows], (lines * count + groups[rows], rows)), shape)
+        self.count, self.rows, self.lead = count, len(groups), () if columns is None else (len(columns),)
+        columns = np.ones((1, self.rows)) if columns is None else columns
+        if count * self.rows <= _DENSE_CELLS:
+            self.matrix = columns[:, :, None] * (groups[:, None] == np.arange(count))
+        else:
+            from scipy.sparse import csr_array
+
+            lines, rows = np.nonzero(columns)
+            cells = (lines * count + groups[rows], rows)
+            self.matrix = csr_array((columns[lines, rows], cells), (len(columns) * count, self.rows))
 
     def __call__(self, values: Array) -> Array:
-        *batch, rows = values.shape[:-1] + self.matrix.shape[1:]
-        flat = np.broadcast_to(values, (*batch, rows)).reshape(-1, rows)
-        sums = (self.matrix @ flat.T).reshape(*self.lead, self.count, len(flat))
-        return np.ascontiguousarray(sums.mT).reshape(*self.lead, *batch, self.count)
+        batch = values.shape[:-1]
+        flat = (values if values.shape[-1] == self.rows else values.repeat(self.rows, axis=-1)).reshape(-1, self.rows)
+        if isinstance(self.matrix, np.ndarray):
+            sums = flat @ self.matrix
+        else:
+            sums = np.ascontiguousarray((self.matrix @ flat.T).reshape(*self.lead, self.count, len(flat)).mT)
+        return sums.reshape(*self.lead, *batch, self.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +114,12 @@ def connected(groupings: Sequence[Array]) -> Array:
     """The finest partition of the rows that splits no group of any grouping."""
     if len(groupings) == 1:
         return groupings[0]
-    from scipy.sparse.csgraph import connected_components
+    from scipy.sparse import coo_array, csgraph
 
     edges = np.cumsum([0, *(groups.max() + 1 for groups in groupings)])
     others = np.concatenate([groups + edge for groups, edge in zip(groupings[1:], edges[1:], strict=False)])
     links = (np.ones(len(others)), (np.tile(groupings[0], len(groupings) - 1), others))
-    return connected_components(sparse.coo_array(links, (edges[-1], edges[-1])), directed=False)[1][groupings[0]]
+    return csgraph.connected_components(coo_array(links, (edges[-1], edges[-1])), directed=False)[1][groupings[0]]
 
 
 def first_rows(groups: Array) -> Array:

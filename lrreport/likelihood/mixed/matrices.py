@@ -16,7 +16,8 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 
 def outer_sum(left: Array, right: Array) -> Array:
     """(members, i, j): the sum over items of left · rightᵀ, for arrays (i or j, ..., members, items)."""
-    products = np.moveaxis(left, 0, -2) @ np.moveaxis(right, 0, -1)
+    members = tuple(range(1, left.ndim - 1))
+    products = left.transpose(*members, 0, -1) @ right.transpose(*members, -1, 0)
     return products if products.ndim == 3 else products.sum(axis=0)
 
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,7 @@ from lrreport.likelihood.predictor import Predictor
 _MANY_LEVELS = 200  # with this many levels in every factor, a second maximum is not looked for
 
 
+@cache
 def normal_rule(points: int) -> tuple[Array, Array]:
     """Gauss-Hermite nodes and weights for the mean of a function of a standard normal."""
     nodes, weights = special.roots_hermitenorm(points)

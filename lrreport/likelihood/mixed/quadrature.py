@@ -52,7 +52,7 @@ class Quadrature(Laplace):
 
     @property
     def width(self) -> int:
-        return self.rows * max(3, self.points)
+        return self.rows * (2 + self.points) // 2
 
     @property
     def cost(self) -> float:
