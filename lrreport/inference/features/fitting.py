@@ -1,0 +1,184 @@
+"""What is done to one block of features. Arrays in, arrays out, so that a worker starts quickly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lrreport.arrays import Array, pieces
+from lrreport.inference.features.moderation import Own
+from lrreport.inference.features.strata import Laws, Strata, residual_df
+from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.nested import Embedding, likelihood_ratio
+from lrreport.likelihood.newton import Fits, Local, inverse_root
+
+TOLERANCE = 1e-4  # the last step is added unseen, which leaves an error near 1e-6 in the log-likelihood
+_FIRST_TOLERANCE = 0.5  # for a feature's own dispersion, which a scoring step then finishes
+_UNBOUNDED = 20.0  # a standard error on a log scale that only a maximum at infinity gives
+
+
+class Block(NamedTuple):
+    values: Array  # (features, rows), NaN where missing
+    log_dispersion: Array | None = None  # (features, 1), where it is held
+    start: Array | None = None  # for the larger model
+
+
+class Fitted(NamedTuple):
+    """Each field has a line for each feature."""
+
+    loglik: Array  # of the larger model
+    g2: Array  # NaN where a fit failed
+    estimates: Array  # (features, effects)
+    errors: Array
+    separated: Array
+    own: Own  # the dispersion that the larger model estimates, or else its Pearson dispersion
+    laws: Laws
+    tests: Array  # from `Job.single`
+
+
+Single = Callable[[Sample, Array, Array, bool], Array]
+"""One feature's test, from its sample, its two θ and whether it is separated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Turns the matrix's values into the model's response. A missing cell is a row of zero weight."""
+
+    weights: Array | None
+    trials: Array | None
+    whole: bool
+
+    def sample(self, block: Block) -> Sample:
+        y, weights = block.values, self.weights
+        if (missing := np.isnan(y)).any():
+            y = np.where(missing, np.nanquantile(y, 0.5, axis=1, keepdims=True, method="lower"), y)
+            weights = ~missing * (1.0 if weights is None else weights)
+        if self.trials is not None:
+            y = np.round(y * self.trials) if self.whole else y * self.trials
+        return Sample(y, weights, () if block.log_dispersion is None else (np.zeros((1, 1)), block.log_dispersion))
+
+
+def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) -> tuple[Own, Array]:
+    """Each feature's dispersion under the larger model, freed of the bias of maximum likelihood, and the rest of θ.
+
+    One scoring step in V = noise + α ends the fit. It may take V below the noise, as an unbiased estimate must.
+    """
+    sample, laws, place = reader.sample(block), strata.laws(~np.isnan(block.values)), model.blocks["dispersion"]
+    fits = model.fit(sample, tolerance=_FIRST_TOLERANCE)
+    theta = np.where(fits.converged[:, None], fits.theta, next(model.starts(sample)))
+    with np.errstate(all="ignore"):
+        mean, log_dispersion = model.eta(theta, sample)[:2]
+        variance, counting = (model.family.moments([mean, log_dispersion - fall])[1] for fall in (0, np.inf))  # type: ignore[index]
+        present = ~np.isnan(block.values)
+        shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
+        share = (shares**2).sum(axis=1) / shares.sum(axis=1)
+        effective = shares.sum(axis=1) / share / present.sum(axis=1)
+        score = _local(model, theta, sample).gradient[:, place.start] / share
+        dispersion = np.exp(theta[:, place.start])
+        step = np.maximum(1 + 2 * score * laws.residual.reciprocal / effective, 0.01)
+        estimate = np.where(fits.converged, dispersion / share * step / laws.residual.kept, np.nan)
+        own = Own(estimate, dispersion * (1 / share - 1), residual_df(laws) * effective)
+    return own, np.delete(theta, place, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    smaller: Model
+    larger: Model
+    embedding: Embedding
+    reader: Reader
+    strata: Strata
+    gradients: Array  # (effects, p): each effect is linear in θ
+    single: Single | None = None
+
+    def __call__(self, block: Block) -> Fitted:
+        sample, laws = self.reader.sample(block), self.strata.laws(~np.isnan(block.values))
+        with np.errstate(all="ignore"):
+            g2, smaller, larger = self._fits(sample, block.start)
+            estimates, errors = self._effects(larger.theta, sample)
+            estimable = laws.targets.rank[:, 1:] > 0
+            scale = np.maximum(np.linalg.norm(self.gradients, axis=1) / np.sqrt(self.larger.rows), 1)
+            unbounded = (errors > _UNBOUNDED * scale) & estimable & self.larger.family.link.unit_free
+            separated = self._mend(unbounded, larger.theta, sample, estimates, errors)
+            own = self._own(larger.theta, sample, laws)
+            tests = [
+                self.single(sample.take(slice(k, k + 1)), smaller.theta[k], larger.theta[k], separated[k])
+                for k in range(len(g2) if self.single else 0)
+                if self.single
+            ]
+        estimates[~estimable] = np.nan
+        return Fitted(larger.loglik, g2, estimates, errors, separated, own, laws, np.array(tests))
+
+    def _fits(self, sample: Sample, start: Array | None) -> tuple[Array, Fits, Fits]:
+        """Each fit starts from the other, since a smaller fit that is left at a lesser maximum would inflate G²."""
+        linear = not np.isnan(self.embedding.shift).any()
+        if start is not None and linear:
+            larger = self.larger.fit(sample, start, tolerance=TOLERANCE)
+            smaller = self.smaller.fit(sample, self._nearest(larger.theta), tolerance=TOLERANCE)
+        else:
+            smaller = self.smaller.fit(sample, tolerance=TOLERANCE)
+            start = self.embedding.start(smaller.theta, self.larger, sample)
+            larger = self.larger.fit(sample, start, tolerance=TOLERANCE)
+            doubted = ~smaller.converged | self._moved_apart(start, larger.theta)
+            if linear and (again := np.flatnonzero(doubted & larger.converged)).size:
+                second = self.smaller.fit(sample.take(again), self._nearest(larger.theta[again]), tolerance=TOLERANCE)
+                smaller = smaller.improved(again, second)
+        g2, larger = likelihood_ratio(smaller, larger, self.larger, self.embedding, sample, TOLERANCE)
+        return g2, smaller, larger
+
+    def _nearest(self, theta: Array) -> Array:
+        return (theta - self.embedding.shift) @ np.linalg.pinv(self.embedding.matrix).T
+
+    def _moved_apart(self, start: Array, theta: Array) -> Array:
+        """Whether anything but the mean has changed much: the sign of another peak."""
+        return np.delete(np.abs(theta - start), self.larger.blocks["mean"], axis=1).max(axis=1, initial=0) > 0.5
+
+    def _effects(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        """Standard errors come from the observed information."""
+        if not len(self.gradients):
+            return np.empty((len(theta), 0)), np.empty((len(theta), 0))
+        curvature = np.nan_to_num(_local(self.larger, theta, sample).curvature, posinf=0, neginf=0)
+        # Variances are orthogonal to the mean, and on a boundary their curvature says nothing.
+        kept = self.gradients.any(axis=0)
+        for predictor in self.larger.predictors:
+            block = self.larger.blocks[predictor.name]
+            kept[block] = predictor.name != "dispersion" or kept[block].any()
+        root = inverse_root(curvature[:, kept][:, :, kept], [slice(0, kept.sum())])
+        return theta @ self.gradients.T, np.linalg.norm(self.gradients[:, kept] @ root, axis=2)
+
+    def _mend(self, unbounded: Array, theta: Array, sample: Sample, estimates: Array, errors: Array) -> Array:
+        """Replace infinite effects by those of a refit in which each empty cell has half a count, as by Firth (1993).
+
+        Returns which features are separated.
+        """
+        model, separated = self.larger, np.zeros(len(theta), dtype=bool)
+        sample = sample.take(chosen := np.flatnonzero(unbounded.any(axis=1)))
+        if not chosen.size or 0 not in (escapes := model.family.escapes(sample.y)):
+            return separated
+        vanished = np.abs(model.family.terms(sample.y, model.eta(theta[chosen], sample)).score[0]) < 10 * TOLERANCE
+        leverage = (model.predictors[0].basis ** 2).sum(axis=0) / model.rows
+        added = -escapes[0] * vanished * leverage / 2
+        padded = replace(sample, y=sample.y + added)
+        fits = model.fit(padded, tolerance=TOLERANCE)
+        for whole, part in zip((estimates, errors), self._effects(fits.theta, padded), strict=True):
+            whole[chosen] = np.where(unbounded[chosen], np.where(fits.converged[:, None], part, np.nan), whole[chosen])
+        separated[chosen] = added.any(axis=1)
+        return separated
+
+    def _own(self, theta: Array, sample: Sample, laws: Laws) -> Own:
+        model, df, nothing = self.larger, residual_df(laws), np.zeros(len(theta))
+        if len(model.predictors) > 1:
+            place = model.blocks.get("dispersion", slice(0))
+            estimated = place.stop - (place.start or 0) == 1
+            return Own(np.exp(theta[:, place.start]) if estimated else nothing * np.nan, nothing, df)
+        mean, variance = model.family.moments(model.eta(theta, sample))  # type: ignore[misc]
+        # A row that is fitted exactly, in an empty cell, says nothing about the dispersion.
+        counted = sample.weigh(np.ones((1, 1))) > 0
+        df = df * (counted & (variance > 10 * TOLERANCE)).sum(axis=1) / np.broadcast_to(counted, mean.shape).sum(axis=1)
+        return Own(sample.total((sample.y - mean) ** 2 / np.maximum(variance, 1e-300)) / df, nothing, df)
+
+
+def _local(model: Model, theta: Array, sample: Sample) -> Local:
+    parts = [model.local(theta[piece], sample.take(piece)) for piece in pieces(len(theta), model.width)]
+    return Local(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,168 @@
+"""The matrix matched to the sample sheet, and the two models set up on its samples."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lrreport.arrays import Array
+from lrreport.data.analysis_set import analysis_set
+from lrreport.data.dataset import Dataset
+from lrreport.data.matrix import Matrix, read_matrix
+from lrreport.errors import counted, listing, placed, wrong
+from lrreport.inference.features.size_factors import METHODS
+from lrreport.inference.pair import Pair, prepare_pair
+from lrreport.plan import schema
+from lrreport.plan.families import BINOMIAL, COUNTS
+from lrreport.plan.syntax import Call, Name, Node
+
+_COUNTED = (*COUNTS, "quasipoisson")
+_FAMILIES = (*_COUNTED, *BINOMIAL, "gaussian", "gamma", "inverse_gaussian", "beta")
+_LEAST_MEAN, _LEAST_TOTAL = 1.0, 24.0  # normalised counts, below either of which a feature is faint
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    pair: Pair  # with a stand-in response, and the log size factor as an offset
+    matrix: Matrix  # its columns are the pair's rows
+    counts: bool
+    method: str | None  # of the size factors
+    sizes: Array  # the size factors, about one
+
+    @cached_property
+    def means(self) -> Array:
+        """Of each feature's normalised values; NaN if all are missing."""
+        present = np.count_nonzero(~np.isnan(self.matrix.values), axis=1)
+        return np.nansum(self.matrix.values / self.sizes, axis=1) / np.where(present > 0, present, np.nan)
+
+    @property
+    def least_mean(self) -> float | None:
+        """The mean below which a feature has too few reads to show any effect. No group's label enters it."""
+        return max(_LEAST_MEAN, _LEAST_TOTAL / len(self.sizes)) if self.counts else None
+
+    @property
+    def faint(self) -> Array:
+        return self.means < (self.least_mean or -np.inf)
+
+
+def measure(dataset: Dataset, models: Mapping[str, schema.Model], where: Node | None, folder: Path) -> Measured:
+    spec, key = dataset.spec.features, schema.source_key(dataset.name)
+    assert spec is not None
+    counts = all(model.family in _COUNTED for model in models.values())
+    _check_families(models)
+    with placed(f"{key}.features.sample"):
+        _check_samples(dataset.frame[spec.sample])
+    with placed(f"{key}.features.size_factors"):
+        method = _method(spec, dataset.frame, list(models.values()), counts)
+    column = _unused("size_factor", dataset.frame) if method in METHODS else method
+    frame = dataset.frame.assign(**{spec.name: _stand_in(list(models.values()), len(dataset.frame))})
+    if column:
+        models = {name: _with_offset(model, column) for name, model in models.items()}
+    repeat = all(model.frequency for model in models.values())
+    rows = analysis_set(replace(dataset, frame=frame), list(models.values()), [where], repeat=repeat).frame
+    samples = rows[spec.sample].tolist()
+    matrix = read_matrix(spec, folder, samples, dataset.listed_samples)
+    with placed(spec.file):
+        for model in models.values():
+            _check_values(matrix, samples, model, rows)
+    if method in METHODS:
+        with placed(f"{key}.features.size_factors"):
+            estimated = pd.Series(_estimated(method, matrix, samples), rows.index)
+        frame = frame.assign(**{str(column): estimated[~rows.index.duplicated()].reindex(frame.index, fill_value=1)})
+    pair = prepare_pair(replace(dataset, frame=frame), models, [where])
+    sizes = pair.larger.rows.frame[column].to_numpy() if column else np.ones(len(samples))
+    if method != "median_ratio":
+        sizes = sizes / np.exp(np.log(sizes).mean())
+    return Measured(pair, matrix, counts, method, sizes)
+
+
+def _check_families(models: Mapping[str, schema.Model]) -> None:
+    for name, model in models.items():
+        if model.family not in _FAMILIES:
+            cause = f"The {model.family} family is for categories or times to an event, which a matrix does not hold."
+            raise wrong(cause, f"With `features`, choose from {listing(_FAMILIES, 12)}.", f"models.{name}.family")
+
+
+def _check_samples(names: pd.Series) -> None:
+    if names.isna().any():
+        rows = listing(names.index[names.isna()])
+        raise wrong(f"{names.name} is empty in row {rows} of the sample sheet.", "Name every sample.")
+    if (repeated := names[names.duplicated()].unique()).size:
+        raise wrong(f"The sample sheet repeats {listing(map(repr, repeated))}.", "Give each sample one row.")
+
+
+def _method(spec: schema.FeatureMatrix, frame: pd.DataFrame, models: list[schema.Model], counts: bool) -> str | None:
+    method, logged = spec.size_factors, all(model.link_name == "log" for model in models)
+    if method is None and counts and any(model.formula.offsets for model in models):
+        raise wrong(
+            "A formula has an offset, and the default size factors would be added to it.",
+            "Write `size_factors: none` if the offset allows for the depth of each library, or else name the method.",
+        )
+    if (method := method or ("median_ratio" if counts else "none")) == "none":
+        return None
+    if method in METHODS and not logged:
+        raise wrong("Size factors multiply the mean, which needs the log link.", "Write `size_factors: none`.")
+    if method not in METHODS and (frame[method].dtype != float or (frame[method] <= 0).any()):
+        raise wrong(f"{method} must hold numbers above zero.", "Give the size factors themselves, not their logs.")
+    return method
+
+
+def _unused(name: str, frame: pd.DataFrame) -> str:
+    return _unused(f"{name}_", frame) if name in frame else name
+
+
+def _with_offset(model: schema.Model, column: str) -> schema.Model:
+    offsets = tuple(dict.fromkeys((*model.formula.offsets, Call("log", (Name(column),)))))
+    return model.model_copy(update={"formula": replace(model.formula, offsets=offsets)})
+
+
+def _stand_in(models: list[schema.Model], rows: int) -> Array:
+    """Any response that the families allow."""
+    families, alternate = {model.family for model in models}, np.arange(rows) % 2.0
+    return alternate if families & set(BINOMIAL) else (1 + alternate) / (3 if "beta" in families else 1)
+
+
+def _estimated(method: str, matrix: Matrix, samples: list[str]) -> Array:
+    """From the features that have no missing cell."""
+    complete = matrix.values[(matrix.values >= 0).all(axis=1)]
+    if not len(complete):
+        raise wrong("Every feature has a missing or negative cell.", "Give the size factors in a column.")
+    if empty := [name for name, any_count in zip(samples, complete.any(axis=0), strict=True) if not any_count]:
+        raise wrong(f"There are no counts in {listing(map(repr, empty))}.", "Leave such samples out with `where`.")
+    return METHODS[method](complete)
+
+
+def _support(model: schema.Model, frame: pd.DataFrame) -> tuple[Callable[[Array], Array], str, str]:
+    """Which values a family allows, in code and in words, and the remedy for others."""
+    if model.family in COUNTS:
+        least = 1 if model.truncated else 0
+        remedy = "Give raw counts, not normalised or logged ones. Round estimated counts, or use quasipoisson."
+        return lambda y: (y >= least) & (y == y.round()), "counts" + " above zero" * least, remedy
+    remedy = "Correct the matrix or the family."
+    if model.family == "binomial":
+        trials, slack = (frame[model.precision].to_numpy(), 0.05) if model.precision else (1, 0)
+        need = f"whole shares of {model.precision}" if model.precision else "0 or 1"
+        return lambda y: (y >= 0) & (y <= 1) & (np.abs(y * trials - (y * trials).round()) <= slack), need, remedy
+    rules: dict[str, tuple[Callable[[Array], Array], str]] = {
+        "quasipoisson": (lambda y: y >= 0, "0 or more"),
+        "quasibinomial": (lambda y: (y >= 0) & (y <= 1), "proportions"),
+        "beta": (lambda y: (y > 0) & (y < 1), "between 0 and 1"),
+        "gaussian": (np.isfinite, "finite"),
+    }
+    return *rules.get(model.family, (lambda y: y > 0, "above zero")), remedy
+
+
+def _check_values(matrix: Matrix, samples: list[str], model: schema.Model, frame: pd.DataFrame) -> None:
+    holds, need, remedy = _support(model, frame)
+    with np.errstate(invalid="ignore"):
+        faulty = ~(holds(matrix.values) & np.isfinite(matrix.values) | np.isnan(matrix.values))
+    if count := np.count_nonzero(faulty):
+        cells = [
+            f"{matrix.features[line]!r} in {samples[column]!r} ({matrix.values[line, column]:g})"
+            for line, column in np.argwhere(faulty)[:3]
+        ]
+        cause = f"The {model.family} family needs values that are {need}, unlike {counted(count, 'cell')} here"
+        raise wrong(f"{cause}, such as {listing(cells)}.", remedy)

@@ -1,0 +1,123 @@
+"""How dispersions are treated and which test is used. All of this is known before any fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lrreport.assembly.kinds import assemble
+from lrreport.errors import listing, wrong
+from lrreport.inference.applicability import TESTS, has_deviance_f, obstacle, refusal
+from lrreport.inference.features.strata import Strata, residual_df, strata_of
+from lrreport.inference.pair import Pair, pair_of
+from lrreport.plan import schema
+from lrreport.plan.families import POSITIVE
+from lrreport.results.base import Finding
+
+_MODERATED = ("negative_binomial", "gaussian", *POSITIVE)
+_NOT_BY_FEATURE = {
+    "bootstrap": "the smallest p-values, on which a false discovery rate rests, would need millions of replicates each",
+    "vuong": "each feature's test of distinguishability would need a simulation of its own",
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    calibration: str
+    reason: str
+    moderated: bool
+    scaled: bool  # the fall in deviance is divided by a Pearson dispersion
+
+
+def stated_treatment(models: Mapping[str, schema.Model]) -> Literal["moderated", "free"] | None:
+    """What either model says holds for both."""
+    stated = [word for word in ("moderated", "free") if any(model.dispersion == word for model in models.values())]
+    if len(stated) > 1:
+        raise wrong("One model's dispersion is moderated and the other's is free.", "Treat both alike.")
+    return stated[0] if stated else None  # type: ignore[return-value]
+
+
+def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings: schema.Settings) -> Method | Finding:
+    """The method, or the finding that refuses the comparison."""
+    if pair.nesting is None or pair.nesting.df is None:
+        why = _NOT_BY_FEATURE["bootstrap" if pair.nesting else "vuong"]
+        what = "G² has no reference law here" if pair.nesting else "Neither model is a special case of the other"
+        return _refused(f"{what}, and with features {why}.", "Compare nested models that differ in their terms.")
+    hindrance = _why_not_moderated(pair)
+    if stated == "moderated" and hindrance:
+        raise wrong(f"The dispersion cannot be moderated: {hindrance}.", "Write `dispersion: free`, or leave it out.")
+    valid = [test for test in TESTS if not _obstacle(pair, test, settings)]
+    if planned != "auto" and planned not in valid:
+        cause = f"The planned calibration, {planned}, cannot apply: {_obstacle(pair, planned, settings)}."
+        return _refused(cause, f"Use `auto`, which chooses among {listing(valid)}.")
+    if planned == "auto" and (refused := refusal(pair, planned, settings)):
+        return refused
+    calibration, reason = (planned, "The plan names this calibration.") if planned != "auto" else _auto(pair, valid)
+    fixed_scale = "dispersion" not in pair.larger.designs
+    scaled = fixed_scale and has_deviance_f(pair) and (calibration == "f" or pair.larger.is_quasi)
+    moderated = stated != "free" and not hindrance and (calibration == "f" if fixed_scale else True)
+    if (scaled or _strata(pair).residual_free) and _residual_df(pair) < 0.5:
+        message = f"{pair.larger.name!r} leaves no replication from which to estimate a dispersion."
+        remedy = "Use fewer terms, or give `dispersion` as a number."
+        return Finding(code="not_converged", severity="error", message=message, remedy=remedy)
+    return Method(calibration, reason, moderated, scaled)
+
+
+def _refused(message: str, remedy: str) -> Finding:
+    return Finding(code="invalid_calibration", severity="error", message=message, remedy=remedy)
+
+
+def _strata(pair: Pair) -> Strata:
+    return strata_of(pair.larger.model, [])
+
+
+def _residual_df(pair: Pair) -> float:
+    return float(residual_df(_strata(pair).laws(np.ones((1, len(pair.larger.rows)), dtype=bool)))[0])
+
+
+def _why_not_moderated(pair: Pair) -> str | None:
+    assert pair.nesting is not None
+    if not pair.nesting.in_mean_only:
+        return "the models differ in more than their mean terms, so each needs its own"
+    for model in pair.models:
+        spec = model.spec
+        if spec.dispersion is not None:
+            return f"{model.name!r} gives it as a number or a formula"
+        if spec.family not in _MODERATED and not has_deviance_f(pair):
+            return f"the {spec.family} family has none that features could share"
+        if not (model.is_plain or spec.formula.random):
+            return f"{model.name!r} is more than a generalised linear model with random effects"
+    return None
+
+
+def _obstacle(pair: Pair, test: str, settings: schema.Settings) -> str | None:
+    """With features, F also serves wherever a variance is estimated."""
+    if test == "bootstrap":
+        return f"with features, {_NOT_BY_FEATURE[test]}"
+    if test == "f" and pair.larger.has_likelihood and not pair.has("boundary"):
+        strata = _strata(pair)
+        if strata.residual_free or strata.effects:
+            return None
+    return obstacle(pair, test, settings)
+
+
+def _auto(pair: Pair, valid: list[schema.Calibration]) -> tuple[str, str]:
+    if pair.larger.spec.sampling_weights:
+        return "robust", "Sampling weights give no likelihood, so the variance comes from the spread between units."
+    if pair.has("dependence"):
+        return "robust", "Units repeat and neither model allows for it, so the variance comes from their spread."
+    if "mixture" in valid:
+        return "mixture", "The smaller model lies on a boundary."
+    if "f" in valid:
+        return "f", "Each feature's variability is estimated from few samples, which F allows for."
+    if "score" in valid and pair.larger.spec.family == "binomial":
+        return "score", "For binary responses the score test holds its error rate better than G² does."
+    if "chi2" in valid:
+        return "chi2", "The comparison is regular, and no variance is estimated."
+    return "wald", "A quasi-likelihood has no G²."
+
+
+def with_held_dispersion(pair: Pair) -> Pair:
+    """The pair with a dispersion of one, to which each feature's own is added as an offset on the log scale."""
+    return pair_of(*(assemble(m.name, m.spec.model_copy(update={"dispersion": 1.0}), m.rows) for m in pair.models))

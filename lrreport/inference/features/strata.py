@@ -1,0 +1,138 @@
+"""How many degrees of freedom stand behind a test, from the design alone.
+
+The design is given Gaussian errors, with one variance for the rows and one for each random effect, all equal. The
+variance of a tested effect then has Satterthwaite's ν degrees of freedom, and maximum likelihood estimates only the
+share κ = ν/N of it. With F = κN (exp(G²/N) − 1)/df on df and ν degrees of freedom, this is the exact test for Gaussian
+linear models and for each stratum of a balanced split plot: within donors, or between them.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lrreport.arrays import Array, null_space
+from lrreport.likelihood.model import Model
+
+
+class Law(NamedTuple):
+    """1/ν = `known` + `share` / the residual variance's degrees of freedom. Fields may be arrays, by feature."""
+
+    rank: Array  # how many of the tested directions the rows can estimate
+    known: Array
+    share: Array
+    reciprocal: Array  # 1/N
+    kept: Array  # κ
+
+    def df2(self, residual_df: Array) -> Array:
+        return 1 / np.maximum(self.known + self.share / residual_df, 1e-9)
+
+    def f(self, g2: Array) -> Array:
+        reciprocal = np.maximum(self.reciprocal, 1e-12)
+        return self.kept * np.expm1(np.minimum(g2 * reciprocal, 500)) / reciprocal / self.rank
+
+
+class Laws(NamedTuple):
+    """Each field has a line for each feature."""
+
+    residual: Law  # of the residual variance itself
+    targets: Law  # (features, targets)
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    basis: Array  # (rows, p)
+    effects: tuple[Array, ...]  # each (rows, levels)
+    targets: tuple[Array | None, ...]  # each (directions, p); None stands for a test of variances
+    residual_free: bool  # whether each fit estimates the residual variance
+
+    def laws(self, present: Array) -> Laws:
+        """`present` is (features, rows). Features with the same rows share the work."""
+        _, first, kinds = np.unique(np.packbits(present, axis=1), axis=0, return_index=True, return_inverse=True)
+        table = np.array([self._on(present[line]) for line in first])[kinds]
+        return Laws(Law(*table[:, 0].T), Law(*table[:, 1:].transpose(2, 0, 1)))
+
+    def _on(self, rows: Array) -> Array:
+        """The residual's law and each target's, as lines."""
+        parts = [part[rows] for part in (self.basis, *self.effects)]
+        reduced = np.linalg.qr(np.hstack(parts), mode="r")
+        basis, *effects = np.split(reduced, np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int), axis=1)
+        variances = np.array([np.eye(len(reduced)), *(part @ part.T for part in effects)])
+        inverse, unseen = np.linalg.inv(variances.sum(axis=0)), null_space(basis, 1e-7)
+        estimator = np.linalg.pinv(basis.T @ inverse @ basis, 1e-11, hermitian=True) @ basis.T @ inverse
+        full, restricted = inverse @ variances, (inverse - inverse @ basis @ estimator) @ variances
+        spare = np.diag([rows.sum() - len(reduced), *[0] * len(effects)])
+        errors = _Errors(
+            *(np.einsum("kij,lji->kl", part, part) + spare for part in (full, restricted)),
+            np.trace(restricted - full, axis1=1, axis2=2),
+        )
+        residual = np.eye(len(variances))[:1]
+        lines = [errors.law(residual, free=True)]
+        for directions in self.targets:
+            shares = residual if directions is None else _shares(_seen(directions, unseen) @ estimator, variances)
+            lines.append(errors.law(shares, free=self.residual_free))
+        return np.array(lines)
+
+
+def _seen(directions: Array, unseen: Array) -> Array:
+    """The combinations of `directions` that do not depend on `unseen`."""
+    if not unseen.size:
+        return directions
+    axes, sizes, _ = np.linalg.svd(directions @ unseen)
+    return axes[:, np.count_nonzero(sizes > 1e-6 * np.linalg.norm(directions)) :].T @ directions
+
+
+def _shares(estimators: Array, variances: Array) -> Array:
+    """(directions, variances): each variance's share in that of the estimate, along independent directions."""
+    parts = estimators @ variances @ estimators.T
+    values, vectors = np.linalg.eigh(parts.sum(axis=0))
+    whitening = vectors[:, values > 0] / np.sqrt(values[values > 0])
+    parts = whitening.T @ parts @ whitening
+    axes = np.linalg.eigh(parts[0]).eigenvectors
+    return np.einsum("id,kij,jd->dk", axes, parts, axes)
+
+
+class _Errors(NamedTuple):
+    """Twice the information in the log variances, by ML and by REML, and twice the expected ML score."""
+
+    full: Array
+    restricted: Array
+    score: Array
+
+    def law(self, shares: Array, free: bool) -> list[float]:
+        if not len(shares):
+            return [0, 0, 0, 0, 1]
+        first = 0 if free else 1
+        by_ml = shares[:, first:] @ _inverse(self.full[first:, first:])
+        known = (shares[:, 1:] @ _inverse(self.restricted[1:, 1:]) * shares[:, 1:]).sum(axis=1).mean()
+        covariance = _inverse(self.restricted)
+        return [
+            len(shares),
+            known,
+            ((shares @ covariance[0]) ** 2).mean() / covariance[0, 0] ** 2,
+            (by_ml * shares[:, first:]).sum(axis=1).mean(),
+            max(1 + (by_ml @ self.score[first:]).mean(), 0),
+        ]
+
+
+def _inverse(information: Array) -> Array:
+    """A variance on which there is no information gets next to no degrees of freedom."""
+    return np.linalg.inv(information + 1e-9 * np.eye(len(information)))
+
+
+def residual_df(laws: Laws) -> Array:
+    return laws.residual.kept / np.maximum(laws.residual.reciprocal, 1e-12)
+
+
+def strata_of(model: Model, targets: list[Array | None]) -> Strata:
+    """`targets` are directions of θ. Correlated residuals count as a random intercept for each cluster."""
+    mean = model.blocks["mean"]
+    effects = [(factor.groups, column) for factor in getattr(model, "factors", ()) for column in factor.basis]
+    if not effects and model.clusters is not None and model.clusters.max() + 1 < model.rows:
+        effects = [(model.clusters, np.ones(model.rows))]
+    return Strata(
+        model.predictors[0].basis.T,
+        tuple(np.eye(groups.max() + 1)[groups] * column[:, None] for groups, column in effects),
+        tuple(each[:, mean] if each is not None and np.abs(each[:, mean]).max() > 1e-9 else None for each in targets),
+        any(predictor.size for predictor in model.predictors[1:]),
+    )

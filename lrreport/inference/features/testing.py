@@ -1,0 +1,242 @@
+"""From the matrix to every feature's test and effects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import special
+
+from lrreport.arrays import Array, pieces
+from lrreport.inference.closed_form import mixture_tail
+from lrreport.inference.context import Context
+from lrreport.inference.features.fitting import Block, Fitted, Job, Reader, own_dispersions
+from lrreport.inference.features.fold_changes import Effect
+from lrreport.inference.features.measured import Measured
+from lrreport.inference.features.method import Method
+from lrreport.inference.features.moderation import Moderated, Own, moderate
+from lrreport.inference.features.strata import Law, residual_df, strata_of
+from lrreport.inference.multiplicity import adjust
+from lrreport.inference.pair import Pair
+from lrreport.likelihood.model import Model
+
+Result = TypeVar("Result")
+
+_FITS_A_FEATURE = 3  # each fit from a rough start costs about this many refits
+_SINGLE_COST = 5e5  # nominal nanoseconds, for a test that is worked out one feature at a time
+
+
+class Estimates(NamedTuple):
+    """One effect, for every feature."""
+
+    estimate: Array
+    se: Array
+    lower: Array
+    upper: Array
+    p: Array
+    q: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """Each array has a value for every feature of the matrix, NaN where there is none."""
+
+    status: Array
+    columns: dict[str, Array]  # of the table, from `dispersion` to `q`
+    effects: list[Estimates]
+    own: Array  # each feature's own estimate of the dispersion
+    trend: Array | None
+    prior_df: Array | None
+    f_df2: Array  # the denominator degrees of freedom that F would have, whatever the test
+    pearson: Array | None  # where the family has no dispersion
+
+
+def test_features(
+    measured: Measured, pair: Pair, method: Method, effects: list[Effect], filtered: bool, context: Context
+) -> Tested:
+    """`pair` is the one that is fitted: with a moderated dispersion, that dispersion is held."""
+    status, job = _screened(measured), _job(pair, method, effects)
+    fitted = np.flatnonzero(status == "ok")
+    if job.strata.residual_free or method.moderated or method.scaled:
+        fitted = _replicated(job, measured.matrix.values, fitted, status)
+    spread = partial(_spread, fitted, len(status))
+    if not fitted.size:
+        nothing = spread(np.empty(0))
+        columns = dict.fromkeys(("loglik_reduced", "loglik_full", "g2", "df", "p", "q"), nothing)
+        return Tested(status, columns, [Estimates(*[nothing] * 6) for _ in effects], nothing, None, None, nothing, None)
+    with np.errstate(all="ignore"):
+        fits, own, moderated = _fit_all(measured, job, method, fitted, context)
+        dispersion = moderated.dispersion if moderated else own.variance
+        estimated = job.strata.residual_free or method.scaled
+        variance_df = moderated.df if moderated else own.df if estimated else np.full(len(fitted), np.inf)
+        scale = dispersion if method.scaled else np.ones(len(fitted))
+        laws = [Law(*(part[:, k] for part in fits.laws.targets)) for k in range(1 + len(effects))]
+        columns = _joint_test(pair, method, fits, laws[0], scale, variance_df)
+
+        status[fitted[fits.separated]] = "separated"
+        status[fitted[filtered & measured.faint[fitted]]] = "faint"
+        status[fitted[np.isnan(columns["p"])]] = "not_estimable"
+        status[fitted[np.isnan(fits.g2)]] = "not_converged"
+        family = np.isin(status[fitted], ("ok", "separated"))
+        estimates = [
+            _estimates(effect, k, method, fits, laws[k + 1], scale, variance_df, family, context.settings.alpha)
+            for k, effect in enumerate(effects)
+        ]
+    has_dispersion = moderated or (estimated and not np.isnan(dispersion).all())
+    columns = ({"dispersion": dispersion} if has_dispersion else {}) | columns | {"q": _q(columns["p"], family)}
+    return Tested(
+        status,
+        {name: spread(values) for name, values in columns.items()},
+        [Estimates(*map(spread, each)) for each in estimates],
+        spread(own.variance - own.noise),
+        spread(moderated.trend) if moderated else None,
+        spread(moderated.df - own.df) if moderated else None,
+        spread(laws[0].df2(variance_df)),
+        None if len(job.larger.predictors) > 1 else spread(own.variance),
+    )
+
+
+def _spread(places: Array, count: int, values: Array) -> Array:
+    whole = np.full(count, np.nan)
+    whole[places] = values
+    return whole
+
+
+def _screened(measured: Measured) -> Array:
+    """The status of the features that there is no point in fitting."""
+    values = measured.matrix.values
+    lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    status = np.full(len(values), "ok", dtype=object)
+    status[(lowest == highest) & (not measured.counts)] = "constant"
+    status[(lowest == 0) & (highest == 0)] = "all_zero"
+    status[np.isnan(lowest)] = "not_estimable"
+    return status
+
+
+def _replicated(job: Job, values: Array, fitted: Array, status: Array) -> Array:
+    """Those of `fitted` whose missing cells leave something from which to estimate a variance."""
+    present = ~np.isnan(values[fitted])
+    spent = job.strata.basis.shape[1] + sum(part.shape[1] for part in job.strata.effects)
+    if (doubtful := np.flatnonzero((present.sum(axis=1) <= spent) & ~present.all(axis=1))).size:
+        status[fitted[doubtful[residual_df(job.strata.laws(present[doubtful])) < 0.5]]] = "not_estimable"
+    return fitted[status[fitted] == "ok"]
+
+
+def _job(pair: Pair, method: Method, effects: list[Effect]) -> Job:
+    nesting, larger = pair.nesting, pair.larger
+    assert nesting is not None
+    gradients, single = np.array([effect.gradient for effect in effects]).reshape(-1, larger.model.size), None
+    if method.calibration in ("score", "wald", "robust"):
+        from lrreport.inference.features.single import SingleTest
+
+        single = SingleTest(method.calibration, nesting, pair.blocks, gradients)
+    tested = nesting.directions if nesting.in_mean_only else None
+    return Job(
+        pair.smaller.model,
+        larger.model,
+        nesting.embedding,
+        Reader(larger.sample.weights, larger.response.trials, not larger.is_quasi),
+        strata_of(larger.model, [tested, *gradients[:, None]]),
+        gradients,
+        single,
+    )
+
+
+def _fit_all(
+    measured: Measured, job: Job, method: Method, fitted: Array, context: Context
+) -> tuple[Fitted, Own, Moderated | None]:
+    """A dispersion that is part of the likelihood is moderated before the fits, and a scale after them."""
+    block, free = Block(measured.matrix.values[fitted]), measured.pair.larger.model
+    means = measured.means[fitted]
+    abundance = np.log(means) if measured.pair.larger.spec.link_name == "log" and (means > 0).all() else means
+    shrunk = partial(moderate, abundance=abundance, informative=~measured.faint[fitted])
+    cost = job.smaller.cost + job.larger.cost + (_SINGLE_COST if job.single else 0)
+    if method.moderated and not method.scaled:
+        first = partial(own_dispersions, free, job.reader, job.strata)
+        own, start = _by_block(first, block, free, free.cost, "Estimating dispersions", context)
+        moderated = shrunk(own)
+        block = Block(block.values, np.log(moderated.dispersion)[:, None], start)
+        return _by_block(job, block, job.larger, cost, "Fitting features", context), own, moderated
+    fits = _by_block(job, block, job.larger, cost, "Fitting features", context)
+    return fits, fits.own, shrunk(fits.own) if method.moderated else None
+
+
+def _by_block(
+    work: Callable[[Block], Result], whole: Block, model: Model, cost: float, label: str, context: Context
+) -> Result:
+    """The blocks depend on the problem alone, so the results do not depend on the workers."""
+    count, size = len(whole.values), int(np.clip(min(100_000 / model.rows, 1e8 / cost), 8, 2000))
+    blocks = [
+        Block(whole.values[piece], *(None if part is None else part[piece] for part in whole[1:]))
+        for piece in pieces(count, cells=size)
+    ]
+    return _joined(context.workers.map(work, blocks, label, _FITS_A_FEATURE * cost * count))
+
+
+def _joined(parts: list[Any]) -> Any:
+    """Tuples of arrays, however nested, joined along the features."""
+    if not isinstance(parts[0], tuple):
+        return np.concatenate(parts)
+    return getattr(parts[0], "_make", tuple)(_joined(list(each)) for each in zip(*parts, strict=True))
+
+
+def _joint_test(
+    pair: Pair, method: Method, fits: Fitted, law: Law, scale: Array, variance_df: Array
+) -> dict[str, Array]:
+    assert pair.nesting is not None and pair.nesting.df is not None
+    whole, calibration = pair.nesting.df, method.calibration
+    if not pair.nesting.in_mean_only:
+        law = law._replace(rank=np.full(len(scale), whole))
+    g2 = np.where(law.rank > 0, fits.g2, np.nan)
+    shown = np.where(pair.larger.has_likelihood & ~np.isnan(g2), 1, np.nan)
+    columns = {
+        "loglik_reduced": shown * (fits.loglik - g2 / 2),
+        "loglik_full": shown * fits.loglik,
+        "g2": shown * g2,
+        "df": np.where(np.isnan(g2), np.nan, law.rank),
+    }
+    if calibration == "chi2":
+        return columns | {"p": special.chdtrc(law.rank, g2)}
+    if calibration == "mixture":
+        return columns | {"p": np.array([mixture_tail(value, whole) for value in g2])}
+    if calibration == "f":
+        statistic, df2 = law.f(g2 / scale), law.df2(variance_df)
+    else:
+        statistic, df2 = np.where(columns["df"] == whole, fits.tests[:, 0].T, np.nan)
+    if calibration in ("score", "wald"):
+        return columns | {"statistic": statistic, "p": special.chdtrc(whole, statistic)}
+    return columns | {"statistic": statistic, "df2": df2, "p": special.fdtrc(law.rank, df2, statistic)}
+
+
+def _estimates(
+    effect: Effect,
+    place: int,
+    method: Method,
+    fits: Fitted,
+    law: Law,
+    scale: Array,
+    variance_df: Array,
+    family: Array,
+    alpha: float,
+) -> Estimates:
+    """Wald's limits and test, by t. A separated feature has no sandwich at its maximum, and so no robust limits."""
+    estimate = effect.multiplier * (np.where(np.isnan(fits.g2), np.nan, fits.estimates[:, place]) + effect.constant)
+    if method.calibration == "robust":
+        error, df = np.where(fits.separated, np.nan, fits.tests[:, place + 1].T)
+    else:
+        error, df = fits.errors[:, place] * np.sqrt(scale / law.kept), law.df2(variance_df)
+    error = np.where(np.isnan(estimate), np.nan, effect.multiplier * error)
+    reach, p = error * _quantiles(df, 1 - alpha / 2), 2 * special.stdtr(df, -np.abs(estimate / error))
+    return Estimates(estimate, error, estimate - reach, estimate + reach, p, _q(p, family))
+
+
+def _quantiles(df: Array, probability: float) -> Array:
+    """Of t, at degrees of freedom that are rounded down by less than 0.1%, since each quantile is slow to find."""
+    steps, places = np.unique(np.floor(np.log(df) * 1000), return_inverse=True)
+    return special.stdtrit(np.exp(steps / 1000), probability)[places]
+
+
+def _q(p: Array, family: Array) -> Array:
+    chosen = np.flatnonzero(family & ~np.isnan(p))
+    return _spread(chosen, len(p), adjust(p[chosen], "bh"))
