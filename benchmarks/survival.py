@@ -49,6 +49,7 @@ start <- fit(small, draw(), NULL)$coefficients; wider <- append(start, 0, family
 spent <- system.time(for (b in seq_len(count)) { y <- draw(); fit(small, y, start); fit(full, y, wider) })
 cat(sum(spent[1:2]) / count)
 """
+STRATA = {"strata": 5, "pairs": 20}
 RESPONSES = {"late": "Surv(entry, time, event)", "visits": "Interval(lower, upper)", "once": "Interval(lower, upper)"}
 
 
@@ -57,7 +58,7 @@ class Case:
     """Times are exponential or, in the log-normal and log-logistic families, from that law. x0 and x1 do nothing."""
 
     family: str
-    form: str  # right, weeks, strata, late, visits, once (one inspection) or rare (few events)
+    form: str  # right, weeks, strata, pairs, late, visits, once (one inspection) or rare (few events)
     rows: int
     columns: int
     smaller_family: str | None = None  # test the family, not the covariates
@@ -78,12 +79,13 @@ class Case:
         lower, upper = np.minimum(2 * np.floor(life / 2), 16), np.where(life > 16, np.nan, 2 * np.ceil(life / 2))
         if form == "once":
             lower, upper = np.where(life > end, end, 0), np.where(life > end, np.nan, end)
+        site = np.arange(rows) % STRATA.get(form, 1)
         outcome = {"entry": entry, "time": np.minimum(life, end), "event": 1 * (life <= end)}
-        return pd.DataFrame(x).add_prefix("x").assign(**outcome, lower=lower, upper=upper, site=np.arange(rows) % 5)
+        return pd.DataFrame(x).add_prefix("x").assign(**outcome, lower=lower, upper=upper, site=site)
 
     def pair(self, data: pd.DataFrame, tested: int = 1) -> Pair:
         def model(family: str, first: int) -> dict[str, str]:
-            terms = [f"x{k}" for k in range(first, self.columns)] + ["strata(site)"] * (self.form == "strata")
+            terms = [f"x{k}" for k in range(first, self.columns)] + ["strata(site)"] * (self.form in STRATA)
             return {"family": family, "formula": f"{RESPONSES.get(self.form, 'Surv(time, event)')} ~ {'+'.join(terms)}"}
 
         smaller = model(self.smaller_family, 0) if self.smaller_family else model(self.family, tested)
@@ -124,6 +126,7 @@ def size(trials: int) -> None:
     cases += [Case("weibull", "right", 24, 5), Case("weibull", "late", 30, 4), Case("weibull", "visits", 30, 5)]
     cases += [Case("loglogistic", "weeks", 24, 5), Case("lognormal", "once", 60, 3)]
     cases += [Case("weibull", "right", 30, 4, "exponential"), Case("weibull", "weeks", 150, 3, "exponential")]
+    cases += [Case("cox", "pairs", 40, 3)]
     print(f"{'':43}{'chi2':>7}{'boot':>7}{'auto':>7}{'failed':>8}  ({trials} trials of 199 replicates)")
     for number, case in enumerate(cases):
         rng, results = np.random.default_rng(number), []

@@ -146,6 +146,9 @@ class Cox(Timed):
             )
         return time
 
+    def describe_groups(self, theta: Array, by: str | None) -> dict[str, Any]:
+        return super().describe_groups(theta, by) if self.model.shows_baselines else {}
+
     def describe_adequacy(self, theta: Array) -> dict[str, Any]:
         if not (tests := self.hazard_trends(theta)):
             return {}

@@ -13,15 +13,16 @@ if TYPE_CHECKING:
     from lrreport.assembly.cox import Cox
     from lrreport.assembly.survival import Survival
 
-_MOST_EVENTS = 5_000  # statsmodels loops over the events in Python
+_MOST_COX_EVENTS = 1_000  # statsmodels loops over the events in Python
+_MOST_WEIBULL_ROWS = 20_000
 
 
 def statsmodels_cox(cox: "Cox") -> tuple[str, float | None, Array] | None:
+    if not cox.model.size or cox.spec.sampling_weights or cox.events > _MOST_COX_EVENTS:
+        return None
     from statsmodels.duration.hazard_regression import PHReg
 
     columns, to_theta = raw_columns(cox)
-    if not columns.size or cox.spec.sampling_weights or cox.events > _MOST_EVENTS:
-        return None
     # PHReg counts a row as at risk at its entry time, so it is given ranks in which entry comes just after a tie.
     entry, exit = time_keys(np.zeros(len(columns), dtype=int), cox.times.entry, cox.times.lower)
     offset = np.zeros(len(columns)) + cox.designs["mean"].offset
@@ -36,13 +37,13 @@ def statsmodels_cox(cox: "Cox") -> tuple[str, float | None, Array] | None:
 
 def statsmodels_weibull(model: "Survival") -> tuple[str, float | None, Array] | None:
     """At a shape k, right-censored Weibull times have the likelihood of Poisson events in the time tᵏ − entryᵏ."""
+    if not model.designs["mean"].rank or model.spec.sampling_weights or len(model.rows) > _MOST_WEIBULL_ROWS:
+        return None
     from scipy.optimize import minimize_scalar
     from statsmodels.genmod.families import Poisson
     from statsmodels.genmod.generalized_linear_model import GLM
 
     columns, to_theta = raw_columns(model)
-    if not columns.size or model.spec.sampling_weights or model.events > 4 * _MOST_EVENTS:
-        return None
     events, observed, offset = model.times.exact * 1.0, model.family.observed, model.designs["mean"].offset
 
     def fitted(log_shape: float) -> tuple[float, Any]:

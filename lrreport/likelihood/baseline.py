@@ -10,7 +10,7 @@ from lrreport.arrays import Array, pieces
 from lrreport.likelihood.cox import Competition, PartialLikelihood
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.predictor import Predictor
-from lrreport.likelihood.risk_sets import OWN, time_keys
+from lrreport.likelihood.risk_sets import OWN
 
 _MOST_LEVELS = 600  # of the cumulative hazard; more are interpolated, with an error of about one part in 100,000
 
@@ -57,12 +57,11 @@ class Baseline:
 
     def hazards(self, strata: Array, times: Array) -> Array:
         """(strata, times): the cumulative baseline hazards."""
-        totals = np.concatenate([np.r_[0, np.cumsum(part)] for part in np.split(self._steps, self._edges[1:-1])])
-        owners, asked = self._owners, np.repeat(strata, len(times))
-        every = np.r_[self.strata[owners], asked], np.r_[self.exit[owners], np.tile(times, len(strata))]
-        keys = time_keys(*every)[0]
-        reached = np.searchsorted(keys[: len(owners)], keys[len(owners) :], side="right")
-        return totals[reached + asked].reshape(len(strata), -1)
+        hazards, events = np.empty((len(strata), len(times))), self.exit[self._owners]
+        for line, part in zip(hazards, map(slice, self._edges[strata], self._edges[strata + 1]), strict=True):
+            reached = np.searchsorted(events[part], times, side="right")
+            line[:] = np.cumulative_sum(self._steps[part], include_initial=True)[reached]
+        return hazards
 
     def average(self, rows: Predictor, strata: Array, shares: Array, time: float, area: bool) -> CurveAverage:
         """Σ shares · S(time) over `rows`, where S = exp(−Λ e^η); with `area`, of the integral of S up to `time`."""

@@ -17,6 +17,8 @@ from lrreport.likelihood.predictor import CrossProduct, Predictor
 from lrreport.likelihood.risk_sets import ENTERED, LEFT, OWN, RiskSets
 from lrreport.likelihood.separation import Separation
 
+_FEWEST_EVENTS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class RelativeHazard(Family):
@@ -149,7 +151,15 @@ class PartialLikelihood(Model):
         sets = RiskSets(sample.y, sample.weights, 1, self.efron)
         return risk, np.cumsum(sets.weight / np.maximum(sets.sums(sample.weigh(risk[None])), 1e-12))
 
+    @property
+    def shows_baselines(self) -> bool:
+        """Whether groups have enough events for their baselines to describe single rows. Matched pairs do not."""
+        events = np.bincount(self.groups, self.observed[:, OWN] > 0)
+        return bool(np.average(events, weights=events) >= min(_FEWEST_EVENTS, events.sum()))
+
     def cumulative(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        if not self.shows_baselines:
+            return np.full(self.rows, np.nan), np.full(self.rows, np.nan)
         risk, hazard = self._baseline(theta, sample)
         entered, left, own = sample.y[0].T
         before = left - np.bincount(left, own > 0).astype(np.intp)[left] * (own > 0)

@@ -235,3 +235,19 @@ def test_monotone_likelihood_gives_a_one_sided_interval_and_the_bootstrap():
     assert (result.calibration, row.infinite) == ("bootstrap", "-")
     assert "separation" in codes(result)
     assert 0 < row.upper < 0.1
+
+
+def test_matched_sets_are_no_dependence_and_are_too_small_for_curves():
+    result = arm_test("cox", rest="+ strata(pair)", unit="pair", settings={"diagnostics": True})
+    adequacy = result.fits["second"].adequacy
+    assert result.calibration == "chi2"
+    assert (adequacy.residuals, adequacy.kaplan_meier) == (None, {})
+    assert not codes(result) & {"dependence", "lack_of_fit"}
+
+
+def test_a_cox_model_with_no_terms_takes_sampling_weights_and_repeated_units():
+    models = (model("cox", f"{TIMES} ~ {terms}", sampling_weights="w") for terms in ("1", "arm"))
+    result = compared(*models, unit="pair", settings={"diagnostics": True}, contrasts={"it": ARMS | {"time": 10}})
+    assert (result.calibration, result.g2, result.tests.robust.df) == ("robust", None, 2)
+    row = result.contrasts["it"].rows["all"]
+    assert 0 < row.lower < row.estimate < row.upper < 1

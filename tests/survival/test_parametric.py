@@ -143,3 +143,11 @@ def test_statsmodels_agrees(family):
     _, loglik, theta = fit.assembled.second_opinion()
     assert loglik == pytest.approx(fit.loglik, abs=1e-6)
     assert theta == pytest.approx(fit.theta[:3], abs=1e-5)
+
+
+def test_residuals_of_times_in_whole_weeks_leave_no_gaps():
+    weeks = np.arange(1, 9)
+    fit = fitted(model("weibull", "Surv(week, 1) ~ 1"), pd.DataFrame({"week": weeks.repeat(2)}))
+    below, up_to = (ends[::2] for ends in fit.model.cumulative(fit.theta, fit.sample))
+    assert below == pytest.approx([0, *up_to[:-1]])
+    assert (below < up_to).all()
