@@ -130,6 +130,8 @@ def interval(estimate: Estimate, decimals: int | None = None, ratio: bool = Fals
     """`0.12 to 0.48`, or `0.12 to ∞` where a limit is open."""
     if not has_interval(estimate):
         return ABSENT
+    if estimate.lower is None and estimate.upper is None:
+        return "not bounded"
     decimals = decimals_for([estimate]) if decimals is None else decimals
     lower = -math.inf if estimate.lower is None else estimate.lower
     upper = math.inf if estimate.upper is None else estimate.upper
@@ -139,4 +141,6 @@ def interval(estimate: Estimate, decimals: int | None = None, ratio: bool = Fals
 def with_interval(estimate: Estimate, decimals: int | None = None, ratio: bool = False) -> str:
     """`0.30 (0.12 to 0.48)`."""
     shown = point(estimate, decimals, ratio)
-    return f"{shown} ({interval(estimate, decimals, ratio)})" if has_interval(estimate) else shown
+    if has_interval(estimate):
+        return f"{shown} ({interval(estimate, decimals, ratio)})"
+    return f"{shown} ({estimate.note.rstrip('.')})" if estimate.note and estimate.estimate is not None else shown

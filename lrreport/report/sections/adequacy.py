@@ -11,7 +11,7 @@ from lrreport.report import figures
 from lrreport.report.document import Document
 from lrreport.report.figures import GUIDE, HALF, SERIES, THIRD, Series, key, panel, values
 from lrreport.report.markup import Markup, joined, markup, named, strong
-from lrreport.report.numbers import p_value
+from lrreport.report.numbers import number, p_value
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.base import Curve
@@ -33,14 +33,22 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
         shown = [check for at, check in enumerate(adequacy.checks) if check.failed or at < _MOST_CHECKS]
         for check in shown:
             verdict = strong("Failed") if check.failed else "Passed"
-            p = None if check.p is None else p_value(check.p)
+            p = None if check.p is None else p_value(check.p, adequacy.threshold or 0.05)
             rows.append([model, check.name, verdict, p, shared.capital(check.result)])
         if rest := len(adequacy.checks) - len(shown):
             rows.append([model, f"{rest} more", "Passed", None, "See results.json"])
     note = [
         shared.population(results, comparison),
-        "A check fails only on strong evidence, after allowing for the number of checks; its p-value is unadjusted.",
-        "Passing does not show that a model is right.",
+        *(
+            markup(
+                "A check of {} fails at p below {}.",
+                named(model),
+                number(each.threshold, 2),
+            )
+            for model, each in _assessed(comparison).items()
+            if each.checks and each.threshold
+        ),
+        "Failure needs strong evidence, the more so with many checks; passing does not show that a model is right.",
     ]
     header = ["Model", "Check", "Result", "p", "Seen"]
     return doc.table("Checks of each model against the data.", header, rows, joined(note), align="lllrl", keys=2)
@@ -122,7 +130,7 @@ def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve
     """A histogram against the model's. For counts it is a rootogram: the square root shows the sparse tail."""
     counts = adequacy.discrete and not adequacy.categories and len(observed.x) > 2
     title, ylabel = ("Rootogram", "Share (root scale)") if counts else ("Responses", "Share of rows")
-    axes = panel(_titled(title, model), "Response", ylabel, width, keys=1)
+    axes = panel(_titled(title, model), "" if adequacy.categories else "Response", ylabel, width, keys=1)
     x = values(observed.x)
     half = 0.42 * (np.nanmin(np.diff(np.sort(x))) if len(x) > 1 else 1.0)
     # All bars as one shape, which draws far faster than a rectangle each.
@@ -138,7 +146,9 @@ def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve
         axes.yaxis.set_major_formatter(figures.tick)
     if adequacy.categories and len(adequacy.categories) <= 8:
         room = (width - 0.65) / len(adequacy.categories)
-        axes.set_xticks(range(len(adequacy.categories)), [figures.label(each, room) for each in adequacy.categories])
+        axes.set_xticks(
+            range(len(adequacy.categories)), [figures.label(each, 0.9 * room, 2) for each in adequacy.categories]
+        )
     elif adequacy.discrete:
         figures.whole_ticks(axes)
     figures.legend(axes)

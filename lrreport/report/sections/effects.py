@@ -120,7 +120,7 @@ def contrast_tables(doc: Document, results: Results, comparison: Comparison) -> 
 
 
 def _between_name(contrast: Contrast, level: str) -> str:
-    against = getattr(contrast, "between_against", {}).get(level, next(iter(contrast.rows), ""))
+    against = contrast.between_against.get(level, next(iter(contrast.rows), ""))
     sides = (f"({side})" if " " in side else side for side in (level, against))
     return (" over " if is_ratio(contrast) else " minus ").join(sides)
 
@@ -143,7 +143,7 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, nam
         ]
         for label, each, other in lines
     ]
-    header = ["Group", "Estimate", f"{percent(contrast.level)} interval", "SE of log" if ratio else "SE", "p"]
+    header = ["For", "Estimate", f"{percent(contrast.level)} interval", "SE of log" if ratio else "SE", "p"]
     header += ["Adjusted p", markup("Under {}", named(contrast.other_model))]
     status = "prespecified" if contrast.prespecified else "exploratory" if contrast.planned else "added by default"
     caption = markup(
@@ -155,6 +155,7 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, nam
         contrast.at and f"At {held_at(contrast)}.",
         shared.capital(sentence(contrast.averaging)),
         interval_methods(each for _, each, _ in lines),
+        _withheld((label, each) for label, each, _ in lines),
         f"The variance is {VARIANCES[contrast.variance]}.",
         (contrast.alternative != "two-sided" or contrast.margin is not None)
         and f"A small p is evidence that the contrast is {_claim(contrast)}.",
@@ -165,6 +166,15 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, nam
 def interval_methods(estimates: Iterable[Estimate]) -> str:
     methods = "; ".join(dict.fromkeys(each.interval for each in estimates if each.interval))
     return methods and f"Intervals: {methods}."
+
+
+def _withheld(estimates: Iterable[tuple[str, Estimate]]) -> Markup:
+    """Why some estimates have no limits."""
+    reasons: dict[str, dict[str, None]] = {}
+    for name, each in estimates:
+        if each.note and each.estimate is not None:
+            reasons.setdefault(each.note, {})[name] = None
+    return joined(markup("For {}: {}", shared.names(names), sentence(note)) for note, names in reasons.items())
 
 
 def coefficient_table(doc: Document, results: Results, comparison: Comparison) -> Markup:
@@ -195,6 +205,7 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
         shared.models_note(comparison),
         shared.references(results, comparison),
         noted and f"Intervals: {'; † '.join(noted)}.",
+        _withheld((name, each) for _, name, each, _ in lines),
         any(tested for *_, tested in lines) and "The tested parameters are in bold.",
         any(each.infinite for _, _, each, _ in lines)
         and "An estimate of ∞ means that the likelihood rises without end in that direction; read its finite limit.",

@@ -68,13 +68,13 @@ def _predictor(fit: Fit, terms: list[str], groups: dict[str, int]) -> str:
         parts += [rf"\mathbf{{x}}_{{{each}i}}\boldsymbol{{\beta}}_{{{each}{own}}}" for each in numbers]
     elif _slopes(fit):
         parts.append(r"\mathbf{x}_i\boldsymbol{\beta}" + (f"_{own[1]}" if own else ""))
-    parts += [r"\delta\,(t_i - \psi)_{+}"] * _bent(fit)
+    parts += [r"\delta\,(t_i - \psi)_{+}"] * is_bent(fit)
     parts += ["o_i"] * ("offset" in fit.options)
     parts += [rf"\mathbf{{z}}_{{{each}i}}\mathbf{{b}}_{{{each}[i]}}" for each in map(groups.get, fit.random_effects)]
     return " + ".join(parts) or "0"
 
 
-def _bent(fit: Fit) -> bool:
+def is_bent(fit: Fit) -> bool:
     return "changepoint(" in re.sub(r"`.*?`", "", fit.formula)
 
 
@@ -167,13 +167,12 @@ def key(comparison: Comparison) -> Markup:
 def _symbols(fit: Fit) -> Iterable[Markup]:
     meanings = {
         "$n_i$ is the number of trials": _grouped(fit),
-        r"the slope in the change point’s variable, $t_i$, changes by $\delta$ at $\psi$": _bent(fit),
+        r"the slope in the change point’s variable, $t_i$, changes by $\delta$ at $\psi$": is_bent(fit),
         "$o_i$ is the offset": "offset" in fit.options,
         "$w_i$ is the precision weight": "precision" in fit.options,
         "$h_i(t)$ is the hazard, and the baseline hazard is left free": fit.family == "cox",
         "$s[i]$ is the row’s stratum": "strata" in fit.options,
         r"$\tau_k$ is the threshold above category $k$": fit.family == "ordinal",
-        "category 1 is the reference": fit.family == "multinomial",
         r"$\lambda_c$ is the share of component $c$": _mixed(fit),
         r"$\mathrm{Zero}$ is a point mass at zero, and $\mathbf{u}_i$ holds the zero part’s columns": _has_zero_part(
             fit
@@ -184,5 +183,8 @@ def _symbols(fit: Fit) -> Iterable[Markup]:
         in fit.options,
     }
     yield from (Markup(meaning) for meaning, applies in meanings.items() if applies)
+    if fit.family == "multinomial":
+        categories = fit.adequacy and fit.adequacy.categories
+        yield markup("category 1 is {}", code(categories[0]) if categories else "the first level")
     if fit.family in _VARIANCES:
         yield Markup(rf"the {shared.family_name(fit)} law has mean $\mu$ and variance ${_VARIANCES[fit.family]}$")

@@ -8,18 +8,18 @@ from lrreport.report.markup import Markup, code, joined, markup, named
 from lrreport.report.numbers import number, percent
 from lrreport.report.sections import shared
 from lrreport.report.sections.effects import VARIANCES
-from lrreport.report.sections.models import specification
+from lrreport.report.sections.equations import is_bent
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison
 
 
 def models(comparison: Comparison) -> Markup:
     fits = shared.fits(comparison).values()
-    kinds = list(dict.fromkeys(map(specification, fits)))
+    kinds = list(dict.fromkeys(map(shared.specification, fits)))
     if len(kinds) == 1:
         compared = markup("{} ({})", joined((code(fit.formula) for fit in fits), " with "), kinds[0])
     else:
-        compared = joined((markup("{} ({})", code(fit.formula), specification(fit)) for fit in fits), " with ")
+        compared = joined((markup("{} ({})", code(fit.formula), shared.specification(fit)) for fit in fits), " with ")
     objective = " and ".join(dict.fromkeys(fit.objective for fit in fits))
     return markup(
         "We compared {}. Both models were fitted by maximum {} to the same {}, those complete in every variable used.",
@@ -88,7 +88,11 @@ def checking(comparison: Comparison) -> Markup:
 def features_used(results: Results) -> set[str]:
     """The families, options and kinds of effect in any model, which decide the conventions to state."""
     fits = [fit for comparison in results.comparisons.values() for fit in comparison.fits.values()]
-    return {word for fit in fits for word in (fit.family, *fit.options, "random" if fit.random_effects else "fixed")}
+    return {
+        word
+        for fit in fits
+        for word in (fit.family, *fit.options, "random" * bool(fit.random_effects), "changepoint" * is_bent(fit))
+    }
 
 
 def cross_check(doc: Document, results: Results) -> Markup:

@@ -6,33 +6,12 @@ from lrreport.report.numbers import fixed, whole
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison
-from lrreport.results.fit import Fit
 
 _MOST_RESTRICTIONS = 12
-_OPTIONS = {
-    "frequency": "frequency weights",
-    "precision": "precision weights",
-    "from": "derived from",
-    "restrict": "restricted by",
-    "quadrature": "quadrature points",
-    "hurdle": "hurdle part",
-    "correlation": "residual correlation",
-    "truncated": "truncated at",
-}
 
 
 def role(comparison: Comparison, name: str) -> str:
     return {comparison.reduced: "Simpler model", comparison.full: "Larger model"}.get(name, "Model")
-
-
-def specification(fit: Fit) -> Markup:
-    """The family and every option that the formula does not show."""
-    options = (
-        markup("{} {}", _OPTIONS.get(key, key.replace("_", " ")), code(value))
-        for key, value in fit.options.items()
-        if key not in ("offset", "strata")
-    )
-    return joined([shared.family_and_link(fit), *options], "; ")
 
 
 def differences(comparison: Comparison) -> Markup:

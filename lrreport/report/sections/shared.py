@@ -28,6 +28,16 @@ CALIBRATIONS = {
     "vuong": "Vuong’s test",
 }
 SHORT_CALIBRATIONS = {"chi2": "Chi-squared", "f": "F", "mixture": "Chi-bar-squared"}
+_OPTIONS = {
+    "frequency": "frequency weights",
+    "precision": "precision weights",
+    "from": "derived from",
+    "restrict": "restricted by",
+    "quadrature": "quadrature points",
+    "hurdle": "hurdle part",
+    "correlation": "residual correlation",
+    "truncated": "truncated at",
+}
 MULTIPLICITY = {
     "holm": "Holm’s method",
     "fixed_sequence": "a fixed sequence, in the order of the plan",
@@ -105,11 +115,21 @@ def family_and_link(fit: Fit) -> str:
     return f"{family_name(fit)}, {fit.link} link"
 
 
+def specification(fit: Fit) -> Markup:
+    """The family and every option that the formula does not show."""
+    options = (
+        markup("{} {}", _OPTIONS.get(key, key.replace("_", " ")), code(shortened(value, 200)))
+        for key, value in fit.options.items()
+        if key not in ("offset", "strata")
+    )
+    return joined([family_and_link(fit), *options], "; ")
+
+
 def models_note(comparison: Comparison, only: Iterable[str | None] | None = None) -> Markup:
     """The models behind a table, for its note."""
     wanted = set(comparison.models if only is None else only)
     return joined(
-        markup("Model {}: {} ({}).", named(name), code(shortened(fit.formula, 120)), family_and_link(fit))
+        markup("Model {}: {} ({}).", named(name), code(shortened(fit.formula, 120)), specification(fit))
         for name, fit in fits(comparison).items()
         if name in wanted
     )

@@ -82,7 +82,7 @@ def influence_table(doc: Document, results: Results, comparison: Comparison, inf
             )
             centre, low, high = (point(estimate, decimals, is_ratio(contrast)) for estimate in estimates)
             rows.append([name, row_name(contrast, level), centre, low, each.lowest_without, high, each.highest_without])
-    header = ["Contrast", "Group", "All the data", "Lowest", "Without", "Highest", "Without"]
+    header = ["Contrast", "For", "All the data", "Lowest", "Without", "Highest", "Without"]
     models = dict.fromkeys(comparison.contrasts[name].model for name in influence.contrasts)
     note = joined([shared.population(results, comparison), markup("Estimates are under {}.", shared.names(models))])
     return doc.table("The range of each contrast over the deletions.", header, rows, note, "llrrlrl", keys=2)
@@ -184,7 +184,7 @@ def sensitivity_contrasts(doc: Document, results: Results, comparison: Compariso
             ]
             for analysis, each in estimates.items()
         ]
-    header = ["Contrast", "Group", "Analysis", "Estimate (interval)", "p"]
+    header = ["Contrast", "For", "Analysis", "Estimate (interval)", "p"]
     note = [
         shared.population(results, comparison),
         "Contrasts and levels of confidence are those of the main analysis.",

@@ -155,11 +155,12 @@ def effect_size(doc: Document, results: Results, name: str, comparison: Comparis
 
 
 def _tested(comparison: Comparison) -> dict[str, Estimate]:
-    """The coefficients that are restricted, or else the parameters that only the larger model has."""
+    """The restricted coefficients, or else the parameters that only the larger model has, on their own scales."""
     if comparison.reduced not in comparison.fits or comparison.full not in comparison.fits:
         return {}
     simpler, larger = (_parameters(fit) for fit in shared.fits(comparison).values())
-    names = comparison.fits[comparison.full].tested or [name for name in larger if name not in simpler]
+    fit, added = comparison.fits[comparison.full], [name for name in larger if name not in simpler]
+    names = fit.tested or [name for name in added if name not in fit.coefficients] or added
     return {
         name: larger[name]
         for name in names

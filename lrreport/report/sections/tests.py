@@ -34,9 +34,7 @@ def _tests(comparison: Comparison) -> dict[str, Test]:
     found = {key: getattr(comparison.tests, key) for key in _NAMES}
     if bootstrap := comparison.tests.bootstrap:
         method = counted(bootstrap.replicates, "replicate")
-        found["bootstrap"] = Test(
-            statistic=comparison.g2, df=None, p=bootstrap.p, method=method, doubt=getattr(bootstrap, "doubt", None)
-        )
+        found["bootstrap"] = Test(statistic=comparison.g2, df=None, p=bootstrap.p, method=method, doubt=bootstrap.doubt)
     order = sorted(found, key=lambda key: key != comparison.calibration)
     return {key: found[key] for key in order if found[key]}
 
