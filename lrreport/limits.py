@@ -15,6 +15,12 @@ DESIGN_CELLS = 200_000_000
 REPEATED_ROWS = 10_000_000  # the total of a frequency column
 DATA_BYTES = 2_000_000_000  # of one data file, unpacked
 
+CROSSED_CELLS = 50_000_000  # of the dense matrices that crossed random effects need
+RANDOM_COLUMNS = 20  # the effects of one grouping factor
+UNSTRUCTURED_VISITS = 20
+DISTINCT_TIMES = 2_000  # of an AR(1) correlation
+CORRELATED_ROWS = 500  # of one unit
+
 REPLICATES = 1_000_000
 SIMULATED_UNITS = 1_000_000
 COMPONENTS = 10

@@ -22,6 +22,22 @@ def _linear(weights: Array, constant: float, theta: Array) -> tuple[Array, Array
     return theta @ weights + constant, np.broadcast_to(weights, theta.shape)
 
 
+@dataclass(frozen=True, eq=False)
+class Length:
+    """The `Target` |matrix @ θ|, such as a standard deviation. It can reach zero, and near there it bends sharply."""
+
+    matrix: Array
+
+    def __call__(self, theta: Array) -> tuple[Array, Array]:
+        vector = theta @ self.matrix.T
+        length = np.linalg.norm(vector, axis=1, keepdims=True)
+        return length[:, 0], vector @ self.matrix / np.where(length > 0, length, np.inf)
+
+
+def floor_of(target: Target) -> float:
+    return 0.0 if isinstance(target, Length) else -np.inf
+
+
 @dataclass(frozen=True)
 class Auxiliary:
     """A parameter whose limits are found on the scale of `target` and then passed through the increasing `shown`."""
@@ -29,6 +45,7 @@ class Auxiliary:
     name: str
     target: Target
     shown: Callable[[Array], Array] = np.positive
+    effect: tuple[str, str] | None = None  # the grouping and the random effect whose standard deviation this is
 
 
 @dataclass(frozen=True, eq=False)

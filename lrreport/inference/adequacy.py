@@ -45,7 +45,7 @@ def assess(fit: Fitted, blocks: Array | None, by: str | None, context: Context) 
         *_shapes(fit, blocks),
         *own.pop("checks", []),
     ]
-    if residuals is not None and fit.assembled.has_likelihood and not fit.model.family.discrete:
+    if residuals is not None and fit.assembled.objective == "likelihood" and not fit.model.family.discrete:
         outcomes += _distribution(fit, residuals, rng)
     level = FAMILY_LEVEL / max(len(outcomes), 1)
     checks = [AdequacyCheck(name=name, result=seen, p=p, failed=bool(p < level)) for name, seen, p in outcomes]
@@ -134,7 +134,8 @@ def _distribution(fit: Fitted, residuals: Array, rng: np.random.Generator) -> It
     """On one row of each unit, so that the tests' own assumption holds, and on few enough that a failure matters."""
     from scipy import stats
 
-    order = rng.permutation(len(residuals))
+    # A life's number of rows depends on how it ends, so there the first row is taken.
+    order = rng.permutation(len(residuals)) if fit.assembled.events is None else np.arange(len(residuals))
     rows = rng.permutation(order[np.unique(fit.assembled.rows.units[order], return_index=True)[1]])[:2000]
     chosen = residuals[rows]
     if len(rows) < 20 or fit.residual_df < len(residuals) / 2 or not chosen.std() > 0:

@@ -105,7 +105,7 @@ def _weights(first: Assembled, second: Assembled) -> Outcome:
             f"The weights differ: {_each(first, second, words)}.",
             "Give both models the same weights. Other weights can be tried as a sensitivity variant.",
         )
-    return Outcome(f"Both have {words(first)}.")
+    return Outcome(f"Both have {words(first)}." if one else "Neither has weights.")
 
 
 def _offsets(first: Assembled, second: Assembled) -> Outcome:
@@ -114,7 +114,7 @@ def _offsets(first: Assembled, second: Assembled) -> Outcome:
 
     one, other = first.designs["mean"], second.designs["mean"]
     if not (one.stated_offset - other.stated_offset).any():
-        return Outcome(f"Both have {words(first)}.")
+        return Outcome(f"Both have {words(first)}." if first.spec.formula.offsets else "Neither has an offset.")
     for model, design in ((second, other), (first, one)):
         if design.express_offset(one.stated_offset, other.stated_offset) is not None:
             return Outcome(f"The offsets differ only by what {model.name!r} estimates.")

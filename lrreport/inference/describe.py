@@ -114,6 +114,9 @@ def describe_fit(
     }
     for key, value in fit.assembled.describe(fit.theta, fit.covariance, settings.alpha).items():
         fields[key] = fields[key] | value if isinstance(value, dict) else value
+    for each in fit.assembled.auxiliaries():
+        if each.effect:
+            fields["random_effects"][each.effect[0]].sd[each.effect[1]] = fields["auxiliary"].pop(each.name)
     return Fit(**fields)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.assembly.coefficients import Target
+from lrreport.assembly.coefficients import Target, floor_of
 from lrreport.inference.applicability import has_deviance_f
 from lrreport.inference.bootstrap import NullLaw
 from lrreport.inference.calibration import Tested, ratio_for_f
@@ -22,6 +22,7 @@ from lrreport.results.fit import Profile
 Variance = Literal["model", "robust", "population"]
 
 _PROFILE_BUDGET = 6e9  # nominal nanoseconds; beyond it the data are so many that Wald's limits are as good
+_AT_FLOOR = "on the boundary"
 _FITS_A_PROFILE = 20
 
 
@@ -140,6 +141,8 @@ class Estimator:
             return Estimate(note="not determined under separation")
         if sign:
             return Estimate(infinite="+" if sign > 0 else "-", note="separation")
+        if value <= (floor := floor_of(wanted.target)):
+            return Estimate(estimate=estimate, note=_AT_FLOOR)
         if not gradient.any() and not wanted.further:
             return Estimate(estimate=estimate, note="fixed by the model")
         se, df, method = self._spread(wanted, gradient, variance)
@@ -150,7 +153,7 @@ class Estimator:
         half = widen * se * special.stdtrit(df, 0.5 + hypothesis.level / 2)
         roots = (value - np.array(hypothesis.nulls)) / (widen * se)
         with np.errstate(over="ignore"):
-            lower, upper = wanted.shown(np.array([value - half, value + half]))
+            lower, upper = wanted.shown(np.array([max(value - half, floor), value + half]))
         return Estimate(
             estimate=estimate,
             se=se,
@@ -190,7 +193,11 @@ class Estimator:
         """Profile limits; with `test`, p-values from the same profile; and the curves of the first `drawn`."""
         variance: Variance = "robust" if self.reference.robust_score else "model"
         estimates = [self.wald(each, hypothesis, variance) for each in wanted]
-        live = [k for k, each in enumerate(estimates) if each.interval or "separation" in (each.note or "")]
+        live = [
+            k
+            for k, each in enumerate(estimates)
+            if each.interval or each.note == _AT_FLOOR or "separation" in (each.note or "")
+        ]
         if not live:
             return estimates, {}
         targets, cutoff = [wanted[k].target for k in live], self.reference.cutoff(hypothesis.level)

@@ -72,7 +72,9 @@ def pair_of(first: Assembled, second: Assembled) -> Pair:
     first, second = first.beside(second), second.beside(first)
     first, second = stated = first, _on_the_scale_of(first, second)
     repairs = [*first.rows.findings]
-    if first.spec.estimation == second.spec.estimation == "reml" and not _same_fixed_effects(first, second):
+    if first.spec.estimation == second.spec.estimation == "reml" and not (
+        _same_fixed_effects(*stated) and _nesting(*stated)
+    ):
         first, second = (assemble(m.name, m.spec.model_copy(update={"estimation": "ml"}), m.rows) for m in stated)
         repairs.append(_REML_REFIT)
     checks, findings = check_comparable(first, second)
@@ -82,10 +84,7 @@ def pair_of(first: Assembled, second: Assembled) -> Pair:
     if pair.refused:
         return pair
 
-    ordered = sorted(pair.models, key=lambda model: model.parameters)
-    nesting = find_nesting(*ordered)
-    if nesting is None and first.parameters == second.parameters:
-        nesting = find_nesting(second, first)
+    nesting = _nesting(first, second)
     if nesting and nesting.df == 0:
         return _judged(pair, "equivalent", [_equivalent(first, second)])
     found = [*structure.aliasing(first), *structure.aliasing(second), *structure.dependence(first, second)]
@@ -94,6 +93,12 @@ def pair_of(first: Assembled, second: Assembled) -> Pair:
     tested = tuple(equations(nesting))
     found += [*structure.hierarchy(nesting.larger, tested), *structure.collinearity(nesting.larger, tested)]
     return _judged(replace(pair, nesting=nesting, equations=tested), "nested", found + _irregular(nesting))
+
+
+def _nesting(first: Assembled, second: Assembled) -> Nesting | None:
+    if first.parameters == second.parameters:
+        return find_nesting(first, second) or find_nesting(second, first)
+    return find_nesting(*sorted((first, second), key=lambda model: model.parameters))
 
 
 def _judged(pair: Pair, relation: Relation, findings: list[Finding]) -> Pair:
@@ -137,7 +142,7 @@ def _same_fixed_effects(first: Assembled, second: Assembled) -> bool:
 _REML_REFIT = Finding(
     code="reml_refit",
     severity="note",
-    message="Restricted likelihoods with different fixed effects cannot be compared, so both models are refitted by "
+    message="Restricted likelihoods compare only nested models with the same fixed effects, so both are refitted by "
     "maximum likelihood for the test. Coefficients and variances are reported from REML.",
 )
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.assembly.coefficients import Target
+from lrreport.assembly.coefficients import Length, Target, floor_of
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.robust import sandwich
 from lrreport.likelihood.newton import Local, inverse_root
@@ -77,9 +77,12 @@ class Profiler:
         def penalty(theta: Array, members: Array) -> Local:
             value, gradient = self._evaluate(which[members], theta)
             gap, pulled = aims[members] - value, stiffness[members, None] * gradient
-            return Local(
-                -0.5 * stiffness[members] * gap**2, gap[:, None] * pulled, pulled[:, :, None] * gradient[:, None]
-            )
+            curvature = pulled[:, :, None] * gradient[:, None]
+            for k, target in enumerate(self.targets[index] for index in which[members]):
+                if isinstance(target, Length):
+                    across = stiffness[members[k]] * target.matrix.T @ target.matrix - curvature[k]
+                    curvature[k] -= np.fmin(gap[k] / value[k], 0.02) * across
+            return Local(-0.5 * stiffness[members] * gap**2, gap[:, None] * pulled, curvature)
 
         if start is None or not self._regular:
             start = np.repeat(self._anchor, len(which), axis=0)
@@ -99,7 +102,11 @@ class Profiler:
         # The search is over the aim's distance from the anchor, outwards, in standard errors.
         distance, near, far = goal.copy(), np.full(len(which), -np.inf), np.full(len(which), np.inf)
         found, live, start = np.full(len(which), np.nan), np.arange(len(which)), None
+        floor = np.array([floor_of(target) for target in self.targets])[which]
+        depth = (centre - floor) / unit
+        room, near = np.where(side < 0, depth, np.inf), np.where(side < 0, near, -depth)
         for _ in range(40):
+            distance = np.minimum(distance, room)
             outwards = side[live] * unit[live]
             points = self._points(which[live], centre[live] + outwards * distance[live], start)
             root = side[live] * points.root
@@ -114,6 +121,8 @@ class Profiler:
             stopped = np.abs(points.pull / outwards) > distance[live] / 2
             found[live[met]] = limit[met]
             found[live[flat]] = np.where(stopped, points.value, side[live] * np.inf)[flat]
+            bottom = short & (distance[live] >= room[live])
+            found[live[bottom]], met = floor[live[bottom]], met | bottom
             distance[live] = _next_distance(newton, distance[live], near[live], far[live])
             going = ~met & ~flat & (far[live] - near[live] > 1e-5)
             live, start = live[going], np.where(np.isnan(root)[:, None], self._anchor, points.theta)[going]
@@ -134,7 +143,7 @@ class Profiler:
         _, centre, unit = (part[index] for part in self._frame)
         lower, upper = np.where(np.isfinite(limits), limits, centre + 5 * unit * np.array([-1, 1]))
         aims = lower + (upper - lower) * np.linspace(-0.12, 1.12, _CURVE_POINTS)
-        points = self._points(np.full(_CURVE_POINTS, index), aims)
+        points = self._points(np.full(_CURVE_POINTS, index), np.maximum(aims, floor_of(self.targets[index])))
         order = np.argsort(points.value)
         return points.value[order], points.root[order] ** 2
 

@@ -91,7 +91,13 @@ def _principal_axes(lines: Array, owner: Array) -> tuple[Array, Array, Array]:
             axes = lines[places] / np.maximum(values, 1e-300)[..., None]
         else:
             _, values, axes = np.linalg.svd(lines[places], full_matrices=False)
-        found.append((axes.reshape(values.size, -1), values.ravel() ** 2, owner[places[:, 0]].repeat(values.shape[1])))
+        found.append(
+            (
+                axes.reshape(values.size, lines.shape[1]),
+                values.ravel() ** 2,
+                owner[places[:, 0]].repeat(values.shape[1]),
+            )
+        )
     axes, leverage, owner = map(np.concatenate, zip(*found, strict=True))
     return axes, np.minimum(leverage, 1), owner
 

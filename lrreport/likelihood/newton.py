@@ -112,10 +112,20 @@ def _newton_step(local: Local, blocks: Sequence[slice], within: Array | None) ->
         np.linalg.cholesky(curvature)
         step, concave = np.linalg.solve(curvature, gradient), np.ones(len(scale), dtype=bool)
     except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(curvature)
-        step = vectors @ ((vectors.mT @ gradient) / np.maximum(np.abs(values), _RIDGE)[..., None])
-        concave = values[:, 0] > -1e-9
+        step, concave = np.empty_like(gradient), _is_positive(curvature)
+        step[concave], bent = np.linalg.solve(curvature[concave], gradient[concave]), ~concave
+        values, vectors = np.linalg.eigh(curvature[bent])
+        step[bent] = vectors @ ((vectors.mT @ gradient[bent]) / np.maximum(np.abs(values), _RIDGE)[..., None])
+        concave[bent] = values[:, 0] > -1e-9
     return step[..., 0] * scale, (step * gradient).sum(axis=(1, 2)), concave
+
+
+def _is_positive(matrices: Array) -> Array:
+    """Which matrices have only clearly positive pivots. NumPy's Cholesky factorisation tells only whether all do."""
+    left = matrices.transpose(1, 2, 0).copy()
+    for k in range(len(left) - 1):
+        left[k + 1 :, k + 1 :] -= left[k + 1 :, k, None] * (left[k, k + 1 :] / left[k, k])
+    return (np.diagonal(left) > _RIDGE / 2).all(axis=1)
 
 
 def _block_scale(curvature: Array, blocks: Sequence[slice]) -> Array:

@@ -29,9 +29,9 @@ class Regression(Model):
         gradient = np.empty((len(value), self.size))
         for predictor, score in zip(self.predictors, terms.score, strict=False):
             gradient[:, self.blocks[predictor.name]] = predictor.total(sample.weigh(score))
-        return Local(value, gradient, self._summed(terms.curvature, sample, len(value)))
+        return Local(value, gradient, self.summed_curvature(terms.curvature, sample, len(value)))
 
-    def _summed(self, curvature: Curvature, sample: Sample, count: int) -> Array:
+    def summed_curvature(self, curvature: Curvature, sample: Sample, count: int) -> Array:
         total = np.zeros((count, self.size, self.size))
         blocks = list(self.blocks.values())
         for (i, j), crossed in self._crossed.items():
@@ -48,7 +48,7 @@ class Regression(Model):
 
     def information(self, theta: Array, sample: Sample) -> Array:
         expected = self._expected(theta, sample)
-        return super().information(theta, sample) if expected is None else self._summed(expected, sample, 1)[0]
+        return super().information(theta, sample) if expected is None else self.summed_curvature(expected, sample, 1)[0]
 
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         expected = self.family.expected(sample.y, self.eta(theta[None], sample))
