@@ -75,7 +75,9 @@ def crossed_design() -> tuple[pd.DataFrame, str, str]:
 
 
 def by_peers(designs: list[tuple[pd.DataFrame, str, str]], folder: Path) -> pd.DataFrame:
-    table = pd.DataFrame([(f"{k}.csv", *design[1:]) for k, design in enumerate(designs)], columns=["file", "family", "formula"])
+    table = pd.DataFrame(
+        [(f"{k}.csv", *design[1:]) for k, design in enumerate(designs)], columns=["file", "family", "formula"]
+    )
     if not (folder / "peers.csv").exists():
         folder.mkdir(exist_ok=True)
         for file, (frame, _, _) in zip(table.file, designs, strict=True):
@@ -111,7 +113,9 @@ def main() -> None:
         print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
         return
     print(table[(table.gain < -SHORT) | (table.verdict != "valid")].to_string())
-    print(f"Of {len(table)} designs, {(table.gain < -SHORT).sum()} fall short and {(table.gain > SHORT).sum()} do better.")
+    print(
+        f"Of {len(table)} designs, {(table.gain < -SHORT).sum()} fall short and {(table.gain > SHORT).sum()} do better."
+    )
 
 
 if __name__ == "__main__":

@@ -19,14 +19,11 @@ from lrreport.errors import counted, listing, wrong
 from lrreport.likelihood.mixed.correlated import CorrelatedResiduals
 from lrreport.likelihood.mixed.correlations import Autoregressive, Exchangeable, Independent, Structure, Unstructured
 from lrreport.likelihood.mixed.factor import Factor, first_rows
+from lrreport.limits import CORRELATED_ROWS, DISTINCT_TIMES, UNSTRUCTURED_VISITS
 from lrreport.plan.formula import Formula
 from lrreport.plan.syntax import Call, Name
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Restriction
-
-UNSTRUCTURED_VISITS = 20
-DISTINCT_TIMES = 2_000
-CORRELATED_ROWS = 500  # of one unit
 
 _FORMS = {
     None: Restriction(words="The residuals of a unit are uncorrelated.", symbols="ρ = 0"),

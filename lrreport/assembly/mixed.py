@@ -9,7 +9,10 @@ import numpy as np
 from lrreport.arrays import Array
 from lrreport.assembly import random_structure
 from lrreport.assembly.assembled import Assembled, Extension
+from lrreport.assembly.coefficients import Auxiliary
 from lrreport.assembly.dependent import Dependent
+from lrreport.assembly.mixed_peer import statsmodels_mixed
+from lrreport.assembly.variances import describe_effects, deviation
 from lrreport.design.random import Grouping, build_groupings
 from lrreport.errors import wrong
 from lrreport.likelihood.families.binomial import Binomial
@@ -19,10 +22,8 @@ from lrreport.likelihood.mixed.linear import LinearMixed
 from lrreport.likelihood.mixed.model import MixedModel
 from lrreport.likelihood.mixed.quadrature import Quadrature
 from lrreport.likelihood.mixed.refined import Refined
+from lrreport.limits import CROSSED_CELLS, RANDOM_COLUMNS
 from lrreport.results.base import Finding
-
-CROSSED_CELLS = 50_000_000
-RANDOM_COLUMNS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +137,19 @@ class Mixed(Dependent):
         restrictions = random_structure.restrictions(inclusion, self.groupings, smaller.name)
         return Extension(restrictions, inclusion.boundaries, complete=inclusion.complete) + family
 
-    def describe(self, theta: Array, covariance: Array, alpha: float) -> dict[str, Any]:
-        from lrreport.assembly.variances import describe_effects
+    def auxiliaries(self) -> list[Auxiliary]:
+        deviations = [
+            Auxiliary(
+                f"SD of {effect} in {grouping.name}",
+                deviation(self.model, factor, weights),
+                effect=(grouping.name, effect),
+            )
+            for grouping, factor in zip(self.groupings, self.factors, strict=True)
+            for effect, weights in zip(grouping.effects, grouping.transform, strict=True)
+        ]
+        return [*deviations, *super().auxiliaries()]
 
+    def describe(self, theta: Array, covariance: Array, alpha: float) -> dict[str, Any]:
         return {"random_effects": describe_effects(self, theta, alpha), "variance_estimation": self.spec.estimation}
 
     def findings(self, theta: Array) -> list[Finding]:
@@ -156,3 +167,6 @@ class Mixed(Dependent):
                 continue
             findings.append(Finding(code="boundary", severity="note", message=f"In {self.name!r} {cause}."))
         return findings
+
+    def second_opinion(self) -> tuple[str, float | None, Array] | None:
+        return statsmodels_mixed(self)

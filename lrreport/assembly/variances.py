@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.assembly.coefficients import Target
+from lrreport.assembly.coefficients import Length
 from lrreport.design.random import Grouping
 from lrreport.likelihood.mixed.factor import Factor
+from lrreport.likelihood.model import Model
 from lrreport.results.base import Curve, Estimate
 from lrreport.results.fit import RandomEffects
 
@@ -20,16 +21,11 @@ _MOST_DRAWN = 200
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 
 
-def deviation_target(factor: Factor, block: slice, weights: Array) -> Target:
+def deviation(model: Model, factor: Factor, weights: Array) -> Length:
     """The standard deviation of the effect `weights` · Λu."""
-    return partial(_deviation, factor, block, weights)
-
-
-def _deviation(factor: Factor, block: slice, weights: Array, theta: Array) -> tuple[Array, Array]:
-    loadings, (lines, columns) = weights @ factor.root(theta[:, block]), factor.entries
-    deviation, gradient = np.linalg.norm(loadings, axis=1, keepdims=True), np.zeros(theta.shape)
-    gradient[:, block] = weights[lines] * loadings[:, columns] / np.where(deviation > 0, deviation, np.inf)
-    return deviation[:, 0], gradient
+    matrix = np.zeros((factor.width, model.size))
+    matrix[:, model.blocks[factor.name]] = (weights @ factor.root(np.eye(factor.size))).T
+    return Length(matrix)
 
 
 def describe_effects(mixed: "Mixed", theta: Array, alpha: float) -> dict[str, RandomEffects]:

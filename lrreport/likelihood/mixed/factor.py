@@ -8,7 +8,6 @@ import numpy as np
 
 from lrreport.arrays import Array
 
-
 _DENSE_CELLS = 16_000  # up to which a dense product, zeros and all, is the quicker
 
 

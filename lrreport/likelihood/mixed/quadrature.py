@@ -90,7 +90,7 @@ class Quadrature(Laplace):
         """Newton's method in each group, until every step is below `precision`. A step that overshoots is halved."""
         family, sums, found = self.family.held(), self.factor.sums, np.full(start.shape, np.nan)
         active, eta, sigma = np.arange(len(start)), self.eta(theta, sample), theta[:, -1:]
-        reach = 2 / np.abs(sigma * np.abs(self.factor.basis).max())
+        reach = 2 / (np.abs(sigma) * np.abs(self.factor.basis).max() + 1e-9)
         at, step, steepness = start, np.zeros_like(start), np.full(start.shape, np.inf)
         for _ in range(MOST_STEPS):
             terms = family.terms(sample.y, self._shifted(eta, sigma * at))
@@ -105,16 +105,14 @@ class Quadrature(Laplace):
                 step, steepness = move, np.abs(slope)
             at = at + move
             going = np.abs(move).max(axis=1) > precision
-            if going.sum() < 0.7 * len(going):
-                found[active[~going]] = at[~going]
-                if not going.any():
-                    break
+            found[active[~going]] = at[~going]
+            if not going.any():
+                break
+            if going.mean() < 0.7:
                 sample, eta = sample.take(going.nonzero()[0]), [part[going] for part in eta]
                 active, sigma, reach, at, step, steepness = (
                     part[going] for part in (active, sigma, reach, at, step, steepness)
                 )
-        else:
-            found[active[~going]] = at[~going] if len(going) == len(at) else np.nan
         return found
 
     def mode(self, theta: Array, sample: Sample, start: Array, precision: float = 1e-5) -> Mode:
@@ -206,7 +204,7 @@ class Quadrature(Laplace):
             for pair, part in nodes.terms.curvature.items()
         }
         curvature = -(half + half.mT)
-        curvature[:, :-1, :-1] += self._fixed._summed(rows, Sample(sigma), len(sigma))
+        curvature[:, :-1, :-1] += self._fixed.summed_curvature(rows, Sample(sigma), len(sigma))
         return gradient if copies is None else gradient * copies, curvature
 
     def _integrated(self, theta: Array, sample: Sample) -> tuple[Mode, Nodes, Array | None]:
