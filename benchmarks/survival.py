@@ -1,14 +1,14 @@
 """Time-to-event models: the speed of the bootstrap beside refit loops in R, and its error rate.
 
-    python benchmarks/survival.py speed           CPU time of one replicate (simulate, fit both models), on one core
-    python benchmarks/survival.py size [TRIALS]   how often each p-value is at most 0.05 when the smaller model is true
+    python benchmarks/survival.py speed   CPU time of one replicate (simulate, fit both models), on one core
+    python benchmarks/survival.py size    how often each p-value is at most 0.05 when the smaller model is true
 
 `speed` needs Rscript and R's survival package. R is given its best case: a ready matrix, good starting values, and for
 Cox the bare fitting routine with no residuals.
 """
 
+import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ def r_loop(case: Case, data: pd.DataFrame, replicates: int) -> float:
         return float(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
 
 
-def size(trials: int) -> None:
+def size(trials: int, family: str | None) -> None:
     """Small studies, in which chi-squared is at its worst. The data owe nothing to lrreport's own simulation."""
     cases = [Case("cox", form, 24, 5) for form in ("right", "weeks", "late")]
     cases += [Case("cox", "strata", 30, 5), Case("cox", "rare", 60, 3)]
@@ -129,6 +129,8 @@ def size(trials: int) -> None:
     cases += [Case("cox", "pairs", 40, 3)]
     print(f"{'':43}{'chi2':>7}{'boot':>7}{'auto':>7}{'failed':>8}  ({trials} trials of 199 replicates)")
     for number, case in enumerate(cases):
+        if family not in (None, case.family):
+            continue
         rng, results = np.random.default_rng(number), []
         for seed in range(trials):
             pair = case.pair(case.data(rng), tested=2)
@@ -140,5 +142,10 @@ def size(trials: int) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=["speed", "size"])
+    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--family", help="measure the size in this family alone")
+    arguments = parser.parse_args()
     with threadpool_limits(1):
-        size(int(sys.argv[2]) if sys.argv[2:] else 1000) if sys.argv[1:2] == ["size"] else speed()
+        speed() if arguments.measure == "speed" else size(arguments.trials, arguments.family)

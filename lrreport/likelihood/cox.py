@@ -143,13 +143,19 @@ class PartialLikelihood(Model):
         return scores.T
 
     def _baseline(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
-        """Each row's relative hazard, and the baseline hazard summed up to each slot, through all the strata."""
+        """Each row's relative hazard, and the baseline hazard summed up to each slot, through all the strata.
+
+        Breslow's step among n rows is stretched by −n log(1 − 1/n), which makes the curve Kaplan and Meier's where
+        risks are equal. Otherwise small risk sets would yield too few events.
+        """
         eta = np.broadcast_to(self.eta(theta[None], sample)[0][0], self.rows)
         eta = eta - (np.bincount(self.groups, eta) / np.bincount(self.groups))[self.groups]
         # Beyond this bound a row is as good as sure to fail first, or never, and rounding error would swamp the sums.
         risk = np.exp(np.clip(eta, -15, 15))
         sets = RiskSets(sample.y, sample.weights, 1, self.efron)
-        return risk, np.cumsum(sets.weight / np.maximum(sets.sums(sample.weigh(risk[None])), 1e-12))
+        steps = sets.weight / np.maximum(sets.sums(sample.weigh(risk[None])), 1e-12)
+        present = np.maximum(sets.sums(np.ones((1, self.rows))), 1.001)
+        return risk, np.cumsum(steps * -present * np.log1p(-1 / present))
 
     @property
     def shows_baselines(self) -> bool:

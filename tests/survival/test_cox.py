@@ -79,8 +79,7 @@ def test_simulated_responses_are_valid_and_look_like_the_data(case):
     died = y[..., OWN] > 0
     assert (np.sort(y[0, died[0], OWN]) == np.arange(died[0].sum()) + 1).all()
     assert ((y[..., ENTERED] < y[..., OWN]) & (y[..., OWN] <= y[..., LEFT]))[died].all()
-    if "pair" not in case["formula"]:  # in strata of three the last survivor is censored, not sure to fail
-        assert died.mean() == pytest.approx(DATA.event.mean(), abs=0.06)
+    assert died.mean() == pytest.approx(DATA.event.mean(), abs=0.04)
 
     def tied(response):
         return (response[..., OWN] != response[..., LEFT])[response[..., OWN] > 0].mean()
