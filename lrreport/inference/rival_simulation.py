@@ -12,8 +12,9 @@ from lrreport.errors import InputError
 from lrreport.inference.bootstrap import NullLaw, replicate_blocks
 from lrreport.inference.comparability import same
 from lrreport.inference.context import Context
-from lrreport.inference.fitted import Fitted, refit_pair
+from lrreport.inference.fitted import Fitted
 from lrreport.likelihood.model import Sample
+from lrreport.likelihood.nested import refit_pair
 from lrreport.likelihood.newton import ROUGH
 from lrreport.plan.syntax import Call, Name
 from lrreport.results.base import Curve

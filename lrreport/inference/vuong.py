@@ -59,7 +59,7 @@ def _eigenvalues(first: Fitted, second: Fitted, blocks: Array) -> Array:
     """Those of Vuong's matrix W. Where the models overlap, Σ(d − mean d)² follows Σ λ² χ²₁ (his Theorem 4.3)."""
     scores = [_whitened_scores(fit, blocks) for fit in (first, second)]
     signs = np.repeat([-1.0, 1.0], [part.shape[1] for part in scores])
-    root = np.linalg.qr(np.hstack(scores), mode="r")
+    root = np.asarray(np.linalg.qr(np.hstack(scores), mode="r"))
     return np.linalg.eigvalsh((root * signs) @ root.T)
 
 

@@ -26,7 +26,7 @@ class Vuong(Record):
     variance_p: Number  # small where the models can be told apart
     distinguishable: bool
     units: int
-    # The log-likelihood difference, and that less the difference in parameters. Only where the models are distinguishable.
+    # The log-likelihood difference, and that less the difference in parameters. Only if `distinguishable`.
     difference: Estimate | None = None
     difference_aic: Estimate | None = None
     simulated: dict[str, SimulatedDifference] = {}  # by the model that made the data

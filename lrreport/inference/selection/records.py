@@ -1,0 +1,79 @@
+"""What the records of tables, searches and candidates share."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from lrreport.assembly.assembled import Assembled
+from lrreport.assembly.kinds import assemble
+from lrreport.data.analysis_set import AnalysisSet, analysis_set
+from lrreport.data.dataset import Dataset
+from lrreport.errors import Problems, placed, wrong
+from lrreport.plan import schema
+from lrreport.plan.formula import Term
+from lrreport.plan.load import LoadedPlan
+from lrreport.results.base import Finding
+
+SEVERITIES = ("error", "warning", "note")
+
+
+def on_common_rows(loaded: LoadedPlan, dataset: Dataset, key: str) -> list[Assembled]:
+    """Every model of the analysis with this dotted key, on one analysis set."""
+    analysis = loaded.plan.analyses[key]
+    if dataset.spec.features:
+        raise wrong("Data with `features` can be analysed only by comparisons.", "Use `comparisons`.", key)
+    specs = {name: loaded.plan.models[name] for _, name in schema.models_named(analysis)}
+    with placed(f"{key}.where" if analysis.where else key):
+        models = list(specs.values())
+        rows = analysis_set(dataset, models, [analysis.where], repeat=all(model.frequency for model in models))
+    assembled, problems = [], Problems()
+    for name, spec in specs.items():
+        with problems.at():
+            assembled.append(assemble(name, spec, rows))
+    problems.raise_any()
+    return assembled
+
+
+def with_terms(spec: schema.Model, terms: Iterable[Term]) -> schema.Model:
+    return spec.model_copy(update={"formula": replace(spec.formula, terms=tuple(sorted(terms, key=len)))})
+
+
+def is_margin(inner: Term, outer: Term) -> bool:
+    return set(inner) < set(outer)
+
+
+def check_unrestricted(model: Assembled) -> None:
+    if model.spec.restrict:
+        raise wrong(
+            f"{model.name!r} has restrictions on its coefficients, which lose their meaning when terms are dropped.",
+            "Name a model without `restrict`.",
+        )
+
+
+def shared_fields(spec: schema.Analysis, rows: AnalysisSet, findings: Iterable[Finding]) -> dict[str, Any]:
+    found = sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
+    return {
+        "question": spec.question,
+        "verdict": "refused" if found and found[0].severity == "error" else "valid",
+        "data": spec.data,
+        "where": spec.where and str(spec.where),
+        "unit": rows.unit,
+        "row_count": len(rows),
+        "units": rows.unit_count,
+        "account": list(rows.account),
+        "findings": found,
+    }
+
+
+def no_criterion(model: Assembled) -> list[Finding]:
+    """The refusal of a model that has no information criterion."""
+    if model.has_likelihood:
+        return []
+    return [
+        Finding(
+            code="invalid_calibration",
+            severity="error",
+            message=f"{model.name!r} maximises a {model.objective}, which has no AIC or BIC.",
+            remedy="Use a family with a likelihood and no sampling weights, or test the terms under `tables`.",
+        )
+    ]
