@@ -14,7 +14,6 @@ from lrreport.likelihood.nested import Embedding, likelihood_ratio
 from lrreport.likelihood.newton import Fits, Local, inverse_root
 
 TOLERANCE = 1e-4  # the last step is added unseen, which leaves an error near 1e-6 in the log-likelihood
-_FIRST_TOLERANCE = 0.5  # for a feature's own dispersion, which a scoring step then finishes
 _UNBOUNDED = 20.0  # a standard error on a log scale that only a maximum at infinity gives
 
 
@@ -57,29 +56,6 @@ class Reader:
         if self.trials is not None:
             y = np.round(y * self.trials) if self.whole else y * self.trials
         return Sample(y, weights, () if block.log_dispersion is None else (np.zeros((1, 1)), block.log_dispersion))
-
-
-def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) -> tuple[Own, Array]:
-    """Each feature's dispersion under the larger model, freed of the bias of maximum likelihood, and the rest of θ.
-
-    One scoring step in V = noise + α ends the fit. It may take V below the noise, as an unbiased estimate must.
-    """
-    sample, laws, place = reader.sample(block), strata.laws(~np.isnan(block.values)), model.blocks["dispersion"]
-    fits = model.fit(sample, tolerance=_FIRST_TOLERANCE)
-    theta = np.where(fits.converged[:, None], fits.theta, next(model.starts(sample)))
-    with np.errstate(all="ignore"):
-        mean, log_dispersion = model.eta(theta, sample)[:2]
-        variance, counting = (model.family.moments([mean, log_dispersion - fall])[1] for fall in (0, np.inf))  # type: ignore[index]
-        present = ~np.isnan(block.values)
-        shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
-        share = (shares**2).sum(axis=1) / shares.sum(axis=1)
-        effective = shares.sum(axis=1) / share / present.sum(axis=1)
-        score = _local(model, theta, sample).gradient[:, place.start] / share
-        dispersion = np.exp(theta[:, place.start])
-        step = np.maximum(1 + 2 * score * laws.residual.reciprocal / effective, 0.01)
-        estimate = np.where(fits.converged, dispersion / share * step / laws.residual.kept, np.nan)
-        own = Own(estimate, dispersion * (1 / share - 1), residual_df(laws) * effective)
-    return own, np.delete(theta, place, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +114,7 @@ class Job:
         """Standard errors come from the observed information."""
         if not len(self.gradients):
             return np.empty((len(theta), 0)), np.empty((len(theta), 0))
-        curvature = np.nan_to_num(_local(self.larger, theta, sample).curvature, posinf=0, neginf=0)
+        curvature = np.nan_to_num(local_of(self.larger, theta, sample).curvature, posinf=0, neginf=0)
         # Variances are orthogonal to the mean, and on a boundary their curvature says nothing.
         kept = self.gradients.any(axis=0)
         for predictor in self.larger.predictors:
@@ -172,13 +148,19 @@ class Job:
             place = model.blocks.get("dispersion", slice(0))
             estimated = place.stop - (place.start or 0) == 1
             return Own(np.exp(theta[:, place.start]) if estimated else nothing * np.nan, nothing, df)
-        mean, variance = model.family.moments(model.eta(theta, sample))  # type: ignore[misc]
+        mean, variance = moments_of(model, model.eta(theta, sample))
         # A row that is fitted exactly, in an empty cell, says nothing about the dispersion.
         counted = sample.weigh(np.ones((1, 1))) > 0
         df = df * (counted & (variance > 10 * TOLERANCE)).sum(axis=1) / np.broadcast_to(counted, mean.shape).sum(axis=1)
         return Own(sample.total((sample.y - mean) ** 2 / np.maximum(variance, 1e-300)) / df, nothing, df)
 
 
-def _local(model: Model, theta: Array, sample: Sample) -> Local:
+def local_of(model: Model, theta: Array, sample: Sample) -> Local:
     parts = [model.local(theta[piece], sample.take(piece)) for piece in pieces(len(theta), model.width)]
     return Local(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def moments_of(model: Model, eta: list[Array]) -> tuple[Array, Array]:
+    moments = model.family.moments(eta)
+    assert moments is not None
+    return moments

@@ -7,12 +7,15 @@ linear models and for each stratum of a balanced split plot: within donors, or b
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from lrreport.arrays import Array, null_space
 from lrreport.likelihood.model import Model
+
+if TYPE_CHECKING:
+    from lrreport.likelihood.mixed.factor import Factor
 
 
 class Law(NamedTuple):
@@ -124,10 +127,15 @@ def residual_df(laws: Laws) -> Array:
     return laws.residual.kept / np.maximum(laws.residual.reciprocal, 1e-12)
 
 
+def factors_of(model: Model) -> "tuple[Factor, ...]":
+    """Its grouping factors, if it has random effects."""
+    return getattr(model, "factors", ())
+
+
 def strata_of(model: Model, targets: list[Array | None]) -> Strata:
     """`targets` are directions of θ. Correlated residuals count as a random intercept for each cluster."""
     mean = model.blocks["mean"]
-    effects = [(factor.groups, column) for factor in getattr(model, "factors", ()) for column in factor.basis]
+    effects = [(factor.groups, column) for factor in factors_of(model) for column in factor.basis]
     if not effects and model.clusters is not None and model.clusters.max() + 1 < model.rows:
         effects = [(model.clusters, np.ones(model.rows))]
     return Strata(

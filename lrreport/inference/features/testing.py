@@ -11,7 +11,8 @@ from scipy import special
 from lrreport.arrays import Array, pieces
 from lrreport.inference.closed_form import mixture_tail
 from lrreport.inference.context import Context
-from lrreport.inference.features.fitting import Block, Fitted, Job, Reader, own_dispersions
+from lrreport.inference.features.dispersion import own_dispersions
+from lrreport.inference.features.fitting import Block, Fitted, Job, Reader
 from lrreport.inference.features.fold_changes import Effect
 from lrreport.inference.features.measured import Measured
 from lrreport.inference.features.method import Method
