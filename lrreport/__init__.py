@@ -4,14 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lrreport.api import check, compare, run
+    from lrreport.api import check, compare, lock, power, run, verify
     from lrreport.errors import InputError, LrreportError
+    from lrreport.pipeline import MismatchError
     from lrreport.results import Comparison, Results
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "InputError", "LrreportError", "Results", "check", "compare", "run"]
+__all__ = [
+    "Comparison",
+    "InputError",
+    "LrreportError",
+    "MismatchError",
+    "Results",
+    "check",
+    "compare",
+    "lock",
+    "power",
+    "run",
+    "verify",
+]
 
-_HOMES = {"InputError": "errors", "LrreportError": "errors", "Comparison": "results", "Results": "results"}
+_HOMES = {
+    "InputError": "errors",
+    "LrreportError": "errors",
+    "MismatchError": "pipeline",
+    "Comparison": "results",
+    "Results": "results",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,121 +1,181 @@
 """The one way from a plan to a run's folder, behind both the command line and the Python API."""
 
-import platform
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from lrreport.audit import folder as run_folder
-from lrreport.audit.manifest import MANIFEST, PLAN_COPY, RESULTS, Manifest, hashes_under, sha256, start_time, versions
-from lrreport.data.load import load_datasets
-from lrreport.errors import InputError, LrreportError, suggestion, wrong
-from lrreport.inference.analysis import Analysed, analyse
+from lrreport.audit.conduct import conduct, stamp_of
+from lrreport.audit.inputs import Inputs
+from lrreport.audit.manifest import (
+    DATA_FOLDER,
+    LOCK_COPY,
+    LOG_COPY,
+    PLAN_COPY,
+    RESULTS,
+    Manifest,
+    new_manifest,
+    sha256,
+    start_time,
+)
+from lrreport.audit.output import Output
+from lrreport.audit.paths import has_history
+from lrreport.errors import InputError, LrreportError, wrong
+from lrreport.inference.analysis import Analysed
 from lrreport.parallel import Workers
 from lrreport.plan.load import LoadedPlan
 from lrreport.results import Results
 from lrreport.results.record import RunRecord
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-FORMATS = ("html", "pdf", "docx")
-UNRENDERED = "unrendered"
-
-
-@dataclass(frozen=True)
-class Output:
-    folder: Path
-    formats: tuple[str, ...]
-    quarto: Path | None = None
-    say: Callable[[str], None] = lambda _: None
+    from lrreport.audit.history import History
+    from lrreport.audit.lock import Locked
+    from lrreport.audit.outline import Outline
+    from lrreport.results.registration import Change
 
 
-def formats_named(names: str | Sequence[str]) -> tuple[str, ...]:
-    wanted = [name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)]
-    if wanted != ["none"] and (unknown := [name for name in wanted if name not in FORMATS]):
-        remedy = "`none` stands alone." if unknown[0] == "none" else suggestion(unknown[0], [*FORMATS, "none"])
-        raise wrong(f"{unknown[0]!r} is not a format here.", remedy, "--format")
-    return tuple(name for name in FORMATS if name in wanted)
+class MismatchError(LrreportError):
+    """A plan or its data depart from its lock."""
+
+
+class Run(NamedTuple):
+    results: Results
+    seal: str | None  # of the manifest, where a folder was written
+
+
+class Checked(NamedTuple):
+    outline: "Outline"
+    mismatches: list[str]  # between the lock, the log, the plan and the data
 
 
 @contextmanager
-def _located(loaded: LoadedPlan) -> Iterator[None]:
+def located(loaded: LoadedPlan) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise loaded.located(error) from None
 
 
-def check_plan(loaded: LoadedPlan, frame: "pd.DataFrame | None" = None) -> Results:
-    """Everything that can be known without fitting."""
-    with _located(loaded):
-        return analyse(loaded, load_datasets(loaded, frame), fit=False).results
+def inputs_of(frame: object, *, blind: bool, synthetic: bool, with_data: bool = False) -> Inputs:
+    if synthetic and (blind or frame is not None):
+        raise wrong(
+            "A synthetic run reads no data, so there are none to give or to blind.", "Choose one.", "--synthetic"
+        )
+    if with_data and (blind or synthetic or frame is not None):
+        raise wrong("Only the files of an unblinded run can be included.", "Leave this out.", "--include-data")
+    return Inputs(frame, "synthetic" if synthetic else "blinded" if blind else "real")  # type: ignore[arg-type]
 
 
-def run_plan(loaded: LoadedPlan, frame: "pd.DataFrame | None", workers: Workers, output: Output | None) -> Results:
-    started = start_time()
-    if output:
-        documents = ["report.qmd", *(f"report.{name}" for name in output.formats)] if output.formats else []
-        run_folder.check_free(output.folder, [RESULTS, PLAN_COPY, MANIFEST, *documents])
-    with _located(loaded):
-        datasets = load_datasets(loaded, frame)
-        if output is None:
-            return analyse(loaded, datasets, workers).results
-        digests = {name: digest for dataset in datasets.values() for name, digest in dataset.digests.items()}
-        # The folder is opened first, so that a long analysis is not lost to a place that cannot be written.
-        with run_folder.staging(output.folder) as stage:
-            analysed = analyse(loaded, datasets, workers)
-            _write(loaded, analysed, digests, started, stage, output)
-    return analysed.results
+def run_plan(loaded: LoadedPlan, inputs: Inputs, workers: Workers, output: Output | None) -> Run:
+    started, log = start_time(), None
+    if has_history(loaded.path):
+        from lrreport.audit.logged import LoggedRun
+
+        log = LoggedRun.of(loaded, inputs)
+        loaded = log.loaded if log else loaded
+    staged = output.staged("run", "report", [RESULTS, PLAN_COPY]) if output else nullcontext(Path())
+    with staged as stage, log or nullcontext(), workers:
+        with located(loaded):
+            reading, datasets = inputs.load(loaded)
+            analysed = conduct(reading, datasets, inputs, log.start() if log else None, workers)
+        seal = None
+        if log:
+            log.computed(analysed.results)
+        if output:
+            manifest = new_manifest("run", rendering=bool(output.formats)).model_copy(update={"started": started})
+            seal = _write(loaded, inputs, analysed, log.history if log else None, manifest, stage, output)
+        if log:
+            log.finish(seal)
+    return Run(analysed.results, seal)
 
 
 def _write(
-    loaded: LoadedPlan, analysed: Analysed, digests: dict[str, str], started: datetime, stage: Path, output: Output
-) -> None:
-    results = analysed.results.model_dump_json(indent=1).encode() + b"\n"
+    loaded: LoadedPlan,
+    inputs: Inputs,
+    analysed: Analysed,
+    history: "History | None",
+    manifest: Manifest,
+    stage: Path,
+    output: Output,
+) -> str:
+    results = analysed.results
+    files = {RESULTS: results.model_dump_json(indent=1).encode() + b"\n", PLAN_COPY: loaded.content, **analysed.files}
+    if history:
+        files |= {LOCK_COPY: history.lock_bytes, LOG_COPY: history.log_bytes}
+    if output.formats:
+        from lrreport.audit.long_table import LONG_TABLE, long_table
+
+        files[LONG_TABLE] = long_table(results)
+    names = list(analysed.digests) if output.with_data else []
+    copies = {name: f"{DATA_FOLDER}/{number}-{Path(name).name}" for number, name in enumerate(names, 1)}
+    files |= {copy: (loaded.folder / name).read_bytes() for name, copy in copies.items()}
     record = RunRecord(
-        started=started,
+        started=manifest.started,
         plan_sha256=sha256(loaded.content),
-        data_sha256=digests,
-        results_sha256=sha256(results),
-        versions=versions(),
+        data_sha256=analysed.digests | inputs.frame_digests(loaded.plan),
+        results_sha256=sha256(files[RESULTS]),
+        versions=manifest.versions,
+        log=history and history.summary(),
     )
-    failure = _render(analysed.results, record, stage, output) if output.formats else None
-    for name, content in {RESULTS: results, PLAN_COPY: loaded.content, **analysed.files}.items():
-        (stage / name).parent.mkdir(parents=True, exist_ok=True)
-        (stage / name).write_bytes(content)
-    manifest = Manifest(
-        **dict(record),
-        command=[Path(sys.argv[0]).name, *sys.argv[1:]],
-        platform=platform.platform(),
-        seed=loaded.plan.settings.seed,
-        plan_file=loaded.path and str(loaded.path),
-        outputs=hashes_under(stage),
-    )
-    (stage / MANIFEST).write_bytes(manifest.model_dump_json(indent=1).encode() + b"\n")
+    fields = {"mode": inputs.mode, "stamp": stamp_of(inputs.mode), "from_frame": inputs.frame is not None}
 
-    aside = output.folder / UNRENDERED
-    if failure and any(f"report.{name}" in run_folder.listed(output.folder) for name in FORMATS):
-        with run_folder.staging(aside):
-            run_folder.publish(stage, aside)
-        raise LrreportError(f"{failure}\nThe earlier run is untouched. This run's results are in {aside}.")
-    run_folder.publish(stage, output.folder)
-    run_folder.remove(output.folder, [f"{UNRENDERED}/{name}" for name in run_folder.listed(aside)])
-    if failure:
-        raise LrreportError(f"{failure}\nThe results are written all the same, in {output.folder / RESULTS}.")
+    def render(folder: Path) -> list[str]:
+        from lrreport.report.render import render_report
+
+        return render_report(results, record, folder, output.formats, output.quarto, output.say)
+
+    manifest = about(manifest, loaded).model_copy(update=dict(record) | fields | {"data_copies": copies})
+    return output.publish(stage, files, manifest, render)
 
 
-def _render(results: Results, record: RunRecord, stage: Path, output: Output) -> LrreportError | None:
-    from lrreport.report.render import render_report
-    from lrreport.report.toolchain import RenderError
+def about(manifest: Manifest, loaded: LoadedPlan) -> Manifest:
+    fields = {
+        "seed": loaded.plan.settings.seed,
+        "plan_file": loaded.path and str(loaded.path.absolute()),
+        "plan_folder": str(loaded.folder),
+        "plan_sha256": sha256(loaded.content),
+    }
+    return manifest.model_copy(update=fields)
 
-    try:
-        for warning in render_report(results, record, stage, output.formats, output.quarto, output.say):
-            output.say(warning)
-    except RenderError as error:
-        return error
-    return None
+
+def check_plan(loaded: LoadedPlan, inputs: Inputs) -> Checked:
+    """Nothing is fitted, and nothing is written."""
+    from lrreport.audit.history import BrokenHistory, Store
+    from lrreport.audit.lock import unrecorded
+    from lrreport.audit.outline import outline_plan
+    from lrreport.audit.paths import log_path
+    from lrreport.audit.standing import as_locked
+
+    history, mismatches = None, []
+    if loaded.path and has_history(loaded.path):
+        try:
+            history = found if (found := Store(loaded.path).read()).versions else None
+        except BrokenHistory as error:
+            mismatches += map(str, error.problems)
+        if history:
+            loaded = as_locked(loaded, history)
+            mismatches += map(change_text, unrecorded(loaded, history, inputs.digests(loaded)))
+        if history and history.log_is_lost:
+            mismatches.append(
+                f"{log_path(loaded.path or Path())} is missing. Restore it, or every later change counts as post hoc."
+            )
+    with located(loaded):
+        return Checked(outline_plan(loaded, inputs, history), mismatches)
+
+
+def change_text(change: "Change") -> str:
+    if change.before is None or change.after is None:
+        return f"{change.field}: {'added' if change.before is None else 'removed'}: {change.before or change.after}"
+    return f"{change.field}: changed from {change.before} to {change.after}"
+
+
+def lock_checked(loaded: LoadedPlan, reason: str | None) -> "tuple[Locked, Outline]":
+    """The plan is checked against its own declarations. Its data, if they are there, are only hashed."""
+    from lrreport.audit.lock import lock_plan
+    from lrreport.audit.outline import outline_plan
+    from lrreport.planning.declared import require_declared
+
+    with located(loaded):
+        require_declared(loaded.plan)
+        outline = outline_plan(loaded, Inputs(), None, with_data=False)
+    return lock_plan(loaded, reason), outline

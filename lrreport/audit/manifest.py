@@ -1,31 +1,73 @@
-"""The manifest: what went into a run, and the hash of everything that came out."""
+"""The manifest: what went into a folder, and the hash of everything that came out."""
 
 import hashlib
+import json
 import os
 import platform
+import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from lrreport import __version__
 from lrreport.errors import wrong
-from lrreport.results.record import RunRecord
+from lrreport.results.base import Record
+from lrreport.results.record import LogSummary, Mode
 
 MANIFEST = "manifest.json"
 RESULTS = "results.json"
+POWER = "power.json"
 PLAN_COPY = "plan-as-run.yaml"
+LOCK_COPY = "lock-as-run.json"
+LOG_COPY = "log-as-run.jsonl"
+DATA_FOLDER = "data-as-run"
+
+Kind = Literal["run", "power", "registration", "submission", "qualification"]
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pandera", "statsmodels", "matplotlib")
 
 
-class Manifest(RunRecord):
+class Manifest(Record):
     format: Literal[1] = 1
+    kind: Kind = "run"
+    mode: Mode = "real"
+    stamp: str | None = None
+    started: datetime
     command: list[str]
     platform: str
-    seed: int
-    plan_file: str | None
-    outputs: dict[str, str]  # the SHA-256 of every other file, by its path in the folder
+    versions: dict[str, str]
+    seed: int | None = None
+    plan_file: str | None = None  # where the plan was
+    plan_folder: str | None = None  # what its files were relative to
+    plan_sha256: str | None = None
+    from_frame: bool = False  # a DataFrame took the place of the main data file
+    data_sha256: dict[str, str] = {}
+    data_copies: dict[str, str] = {}  # the path in the folder of each data file that was asked to be included
+    results_sha256: str | None = None
+    log: LogSummary | None = None
+    outputs: dict[str, str] = {}  # the SHA-256 of every other file, by its path in the folder
+    seal: str = ""
+
+
+def new_manifest(kind: Kind, *, rendering: bool) -> Manifest:
+    system = platform.uname()
+    return Manifest(
+        kind=kind,
+        started=start_time(),
+        command=[Path(sys.argv[0]).name, *sys.argv[1:]],
+        platform=f"{system.system} {system.release} {system.machine}",
+        versions=versions(rendering=rendering),
+    )
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> str:
+    """Add the hashes of all that is in `folder`, and seal it. Returns the seal: the digest to keep elsewhere."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    outputs = {path.relative_to(folder).as_posix(): sha256(path) for path in files}
+    content = sealed(manifest.model_copy(update={"outputs": outputs}).model_dump(mode="json"))
+    (folder / MANIFEST).write_bytes(json.dumps(content, indent=1).encode() + b"\n")
+    return content["seal"]
 
 
 def sha256(content: bytes | Path) -> str:
@@ -35,24 +77,36 @@ def sha256(content: bytes | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def hashes_under(folder: Path) -> dict[str, str]:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): sha256(path) for path in files}
+def digest_of(value: object) -> str:
+    """The SHA-256 of a value as JSON in ASCII, with sorted keys and no spaces."""
+    return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
-def versions() -> dict[str, str]:
-    return {
-        "lrreport": __version__,
-        "python": platform.python_version(),
-        **{n: metadata.version(n) for n in _LIBRARIES},
-    }
+def sealed(content: Mapping[str, Any]) -> dict[str, Any]:
+    """The mapping with its `seal`: the digest of its other keys as they are stored, whatever a later release adds."""
+    rest = {key: value for key, value in content.items() if key != "seal"}
+    return rest | {"seal": digest_of(rest)}
+
+
+def versions(*, rendering: bool = True) -> dict[str, str]:
+    """Without a document to render, only the libraries that are in use are listed, which saves looking them up."""
+    found = {"lrreport": __version__, "python": platform.python_version()}
+    if not rendering:
+        return found | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+    from importlib import metadata
+
+    return found | {name: metadata.version(name) for name in _LIBRARIES}
 
 
 def start_time() -> datetime:
     """Now, or SOURCE_DATE_EPOCH, which makes a report repeatable to the byte."""
     if not (stated := os.environ.get("SOURCE_DATE_EPOCH")):
-        return datetime.now(UTC).replace(microsecond=0)
+        return now()
     try:
         return datetime.fromtimestamp(int(stated), UTC)
     except (ValueError, OverflowError, OSError):
         raise wrong(f"{stated!r} is not a time.", "Give whole seconds since 1970.", "SOURCE_DATE_EPOCH") from None
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,18 +1,20 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
 import os
+import signal
 import sys
 
-from lrreport.cli import analyse, begin
+from lrreport.cli import analyse, assure, begin, register
 from lrreport.cli.app import app
 from lrreport.errors import InputError, LrreportError, counted
 
-__all__ = ["analyse", "app", "begin", "main"]
+__all__ = ["analyse", "app", "assure", "begin", "main", "register"]
 
 
 def main() -> None:
     # The engine holds BLAS to one thread in any case, and starting the others takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to tidy up as after Ctrl-C
     sys.exit(run_command(sys.argv[1:]))
 
 
@@ -24,7 +26,7 @@ def run_command(arguments: list[str]) -> int:
         app(arguments, prog_name="lrreport")
     except SystemExit as stop:
         if stop.code == 130:
-            complain("Interrupted. Earlier output is as it was.")
+            complain("Interrupted. Any earlier output is whole.")
             return 1
         return stop.code if isinstance(stop.code, int) else 1
     except InputError as error:
@@ -34,10 +36,7 @@ def run_command(arguments: list[str]) -> int:
         complain(*str(error).splitlines())
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        complain(
-            f"{place}{error.strerror or error}. Check the free space and the permissions there.",
-            "Earlier output is as it was.",
-        )
+        complain(f"{place}{error.strerror or error}. Check the free space and the permissions there.")
     except MemoryError:
         complain("There is not enough memory. Use fewer rows, columns or `--jobs`.")
     return 1

@@ -1,53 +1,96 @@
-"""`run` and `check`."""
+"""`run`, `check` and `power`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lrreport.cli.app import Formats, Jobs, PlanFile, Quarto, app
+from lrreport.cli.app import MISMATCH, REFUSED, Blind, Formats, Jobs, Out, PlanFile, Quarto, Scheduler, app
 from lrreport.cli.terminal import complain, progress_bars, show
-
-REFUSED = 3
 
 
 @app.command()
 def run(
     plan: PlanFile,
-    out: Annotated[
-        Path | None,
-        typer.Option(help="The folder to write. Default: NAME-report, beside the plan.", show_default=False),
-    ] = None,
+    out: Out = None,
     formats: Formats = "html,pdf",
+    blind: Blind = False,
+    synthetic: Annotated[bool, typer.Option("--synthetic", help="Simulate the data from the plan.")] = False,
+    include_data: Annotated[bool, typer.Option("--include-data", help="Copy the data files into the output.")] = False,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     quarto: Quarto = None,
 ) -> None:
     """Check the data, fit and compare the models, and write the report."""
+    from lrreport.audit.output import Output, formats_named
+    from lrreport.audit.paths import default_folder
     from lrreport.cli.summary import summary
     from lrreport.parallel import Workers
-    from lrreport.pipeline import Output, formats_named, run_plan
+    from lrreport.pipeline import inputs_of, run_plan
     from lrreport.plan.load import load_plan
 
-    output = Output(out or plan.with_name(f"{plan.stem}-report"), formats_named(formats), quarto, complain)
+    inputs, loaded = inputs_of(None, blind=blind, synthetic=synthetic, with_data=include_data), load_plan(plan)
+    output = Output(out or default_folder(plan, inputs.mode), formats_named(formats), quarto, complain, include_data)
     with progress_bars() as progress:
-        results = run_plan(load_plan(plan), None, Workers(jobs, progress), output)
-    written = [f"report.{name}" for name in output.formats] or ["results.json"]
-    show(*summary(results), *(f"Wrote {output.folder / name}" for name in written))
+        results, seal = run_plan(loaded, inputs, Workers(jobs, progress, scheduler), output)
+    show(*summary(results), *output.written("report", "results.json"))
+    if results.registration:
+        show(f"Keep the run's digest elsewhere: {seal}")
     raise typer.Exit(REFUSED if results.refused else 0)
 
 
 @app.command()
 def check(
-    plan: PlanFile, as_json: Annotated[bool, typer.Option("--json", help="Print the outline as JSON.")] = False
+    plan: PlanFile,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the outline as JSON.")] = False,
+    blind: Blind = False,
 ) -> None:
-    """Validate a plan and its data, and say what each comparison tests."""
+    """Validate a plan, its lock and any data, and say what each comparison tests."""
+    import json
+
     from lrreport.cli.summary import summary
-    from lrreport.pipeline import check_plan
+    from lrreport.errors import listing
+    from lrreport.pipeline import check_plan, inputs_of
     from lrreport.plan.load import load_plan
 
-    results = check_plan(load_plan(plan))
+    outline, mismatches = check_plan(load_plan(plan), inputs_of(None, blind=blind, synthetic=False))
+    results = outline.results
     if as_json:
-        print(results.model_dump_json(indent=1, ensure_ascii=True))
+        more = {"absent": outline.absent, "not_outlined": list(map(str, outline.undeclared)), "mismatches": mismatches}
+        print(json.dumps(results.model_dump(mode="json") | more, indent=1))
     else:
-        show("The plan and its data are valid.", *summary(results, fitted=False))
-    raise typer.Exit(REFUSED if results.refused else 0)
+        absent = f"The plan is valid. Not there yet, and so not checked: {listing(outline.absent)}."
+        show(absent if outline.absent else "The plan and its data are valid.", *summary(results, fitted=False))
+        if outline.undeclared:
+            show("Some analyses cannot be outlined without their data:", *(f"- {each}" for each in outline.undeclared))
+        if mismatches:
+            show("MISMATCH with the lock:", *(f"- {each}" for each in mismatches))
+        elif results.registration:
+            show("The plan matches its lock.")
+    raise typer.Exit(MISMATCH if mismatches else REFUSED if results.refused else 0)
+
+
+@app.command()
+def power(
+    plan: PlanFile,
+    out: Out = None,
+    formats: Formats = "html",
+    trials: Annotated[
+        int | None, typer.Option(help="Trials to simulate. Default: the plan's.", show_default=False)
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    quarto: Quarto = None,
+) -> None:
+    """Simulate the size and power of the planned tests."""
+    from lrreport.audit.output import Output, formats_named
+    from lrreport.audit.paths import default_folder
+    from lrreport.cli.summary import power_summary
+    from lrreport.documents import run_power
+    from lrreport.parallel import Workers
+    from lrreport.plan.load import load_plan
+
+    loaded = load_plan(plan)
+    output = Output(out or default_folder(plan, "power"), formats_named(formats), quarto, complain)
+    with progress_bars() as progress:
+        found = run_power(loaded, Workers(jobs, progress, scheduler), output, trials)
+    show(*power_summary(found), *output.written("power", "power.json"))

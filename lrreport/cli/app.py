@@ -16,9 +16,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+REFUSED, MISMATCH = 3, 4
+
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan, a YAML file.", show_default=False)]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The folder to write. Default: one beside the input.", show_default=False),
+]
+Blind = Annotated[bool, typer.Option("--blind", help="Replace the allocation with a made-up one.")]
 Formats = Annotated[str, typer.Option("--format", help="Any of html, pdf and docx, with commas; or none.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use. Default: all.", show_default=False)]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.", show_default=False)
+]
 Quarto = Annotated[Path | None, typer.Option(help="The Quarto program to render with.", show_default=False)]
 
 

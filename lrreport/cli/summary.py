@@ -1,12 +1,16 @@
 """A few lines on each analysis, for the terminal."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from lrreport.errors import counted
 from lrreport.results import Results
 from lrreport.results.base import Finding
 from lrreport.results.comparison import Comparison
 from lrreport.results.text import CALIBRATIONS, estimate_text, p_text
+
+if TYPE_CHECKING:
+    from lrreport.results.power import Power, Rate
 
 _MOST_SHOWN = 20
 
@@ -15,6 +19,7 @@ def summary(results: Results, *, fitted: bool = True) -> Iterator[str]:
     """With many comparisons, the refused ones come first and the rest are counted."""
     if results.mode != "real":
         yield results.mode.upper()
+    yield from _registration(results)
     for description in results.data.values():
         yield from _findings(description.findings, notes=not fitted)
     ordered = list(results.comparisons.items())
@@ -31,9 +36,36 @@ def summary(results: Results, *, fitted: bool = True) -> Iterator[str]:
             yield from _findings(analysis.findings, notes=not fitted)
 
 
+def _registration(results: Results) -> Iterator[str]:
+    if registration := results.registration:
+        changes = f", and {counted(len(registration.changes), 'change')}" if registration.changes else ""
+        yield f"Registered plan: version {registration.version}, SHA-256 {registration.hash}{changes}"
+        yield from (
+            f"  warning: the registered analysis {key} is not in this plan"
+            for key in registration.removed[:_MOST_SHOWN]
+        )
+        for key, outcome in list(registration.registered.items())[:_MOST_SHOWN]:
+            yield f"  {key}, as registered: {outcome.note if outcome.p is None else p_text(outcome.p)}"
+
+
+def power_summary(power: "Power") -> Iterator[str]:
+    def rate(name: str, found: "Rate | None") -> str:
+        return f"  {name} {found.estimate:6.1%} ({found.mc_se:.1%})" if found else ""
+
+    yield f"SYNTHETIC: {power.trials:,} trials of each size, at alpha {power.alpha:g}, with Monte Carlo standard errors"
+    for test in power.tests:
+        yield f"{test.name}: {' or '.join(CALIBRATIONS[each] for each in test.calibrations)}".removesuffix(": ")
+        for point in test.points:
+            lost = f"  ({point.power.no_p_value:,} gave no p-value)" if point.power.no_p_value else ""
+            rates = rate("power", point.power) + rate("adjusted", point.adjusted_power) + rate("size", point.size)
+            yield f"  {point.units:7,} units{rates}{lost}"
+    yield from (f"{key}: not simulated. {why}" for key, why in list(power.not_simulated.items())[:_MOST_SHOWN])
+
+
 def _comparison(name: str, comparison: Comparison, *, fitted: bool) -> Iterator[str]:
     first, second = comparison.models
-    yield f"{name}: {first} against {second}, {comparison.rows or 0:,} rows, {comparison.provenance}"
+    rows = "" if comparison.rows is None else f"{comparison.rows:,} rows, "
+    yield f"{name}: {first} against {second}, {rows}{comparison.provenance}"
     if comparison.verdict == "valid" and not fitted:
         yield f"  {comparison.relation}" + (f", {comparison.df} df" if comparison.df else "")
         yield from (f"  tests {restriction.symbols}" for restriction in comparison.restrictions[:_MOST_SHOWN])

@@ -1,0 +1,62 @@
+"""Locking a plan, and amending its lock."""
+
+from dataclasses import dataclass
+
+from lrreport import __version__
+from lrreport.audit.folder import stored_manifest
+from lrreport.audit.history import History, Store, Version
+from lrreport.audit.inputs import Inputs
+from lrreport.audit.manifest import digest_of
+from lrreport.audit.meaning import meaning_of, stated_in
+from lrreport.audit.paths import default_folder, lock_path
+from lrreport.audit.standing import as_locked, data_changes, plan_changes
+from lrreport.errors import listing, wrong
+from lrreport.plan.load import LoadedPlan
+from lrreport.results.registration import Change
+
+
+@dataclass(frozen=True)
+class Locked:
+    version: Version
+    is_new: bool
+    changes: list[Change]
+
+
+def lock_plan(loaded: LoadedPlan, reason: str | None) -> Locked:
+    """The plan has been checked. Locking an unchanged one again does nothing."""
+    assert loaded.path is not None
+    store, digests, place = Store(loaded.path), Inputs().digests(loaded), str(lock_path(loaded.path))
+    if reason is not None and not reason.strip():
+        raise wrong("The reason is empty.", "Say why the plan changed.", "--amend")
+    with store.held() as history:
+        if history.versions:
+            loaded = as_locked(loaded, history)
+            changes = unrecorded(loaded, history, digests)
+            if not changes:
+                return Locked(history.latest, False, [])
+            if reason is None:
+                cause = f"Since it was locked, {listing(change.field for change in changes)} changed."
+                raise wrong(cause, 'Undo that, or record it with --amend "REASON".', place)
+        elif reason is not None:
+            raise wrong("There is no lock to amend.", "Lock the plan first, without --amend.", place)
+        else:
+            changes = []
+        earlier, meaning = stored_manifest(default_folder(loaded.path)), meaning_of(loaded.plan)
+        was_run = earlier.get("mode") == "real" and earlier.get("kind") == "run"
+        version = store.add_version(
+            history,
+            timing="results_known" if was_run else history.timing(bool(digests)),
+            reason=reason and reason.strip(),
+            lrreport=__version__,
+            hash=digest_of(meaning),
+            plan=meaning,
+            stated=stated_in(loaded.plan),
+            data_sha256=digests,
+        )
+    return Locked(version, True, changes)
+
+
+def unrecorded(loaded: LoadedPlan, history: History, digests: dict[str, str]) -> list[Change]:
+    """What differs from the lock's latest version, and the data that have changed since results were known."""
+    data = [change for change in data_changes(history, digests) if change.timing == "results_known"]
+    return [change for change in (*plan_changes(loaded.plan, history, bool(digests)), *data) if change.version is None]

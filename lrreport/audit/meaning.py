@@ -1,0 +1,162 @@
+"""What a plan means, as plain JSON: every default is resolved, and comments, layout and key order are gone."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lrreport.plan import schema
+from lrreport.plan.families import LIFETIMES
+from lrreport.plan.load import LoadedPlan, load_plan
+from lrreport.plan.syntax import columns_in
+from lrreport.plan.usage import column_uses
+
+Meaning = dict[str, Any]
+
+_ORDER = "sequence"  # of the hypotheses: the one place where the order of a plan's keys has a meaning
+_MOST_SHOWN = 400
+
+
+class Difference(NamedTuple):
+    path: tuple[str, ...]
+    before: Any
+    after: Any
+
+    @property
+    def field(self) -> str:
+        return ".".join(self.path)
+
+
+def meaning_of(plan: schema.Plan) -> Meaning:
+    found = plan.model_dump(mode="json", by_alias=True)
+    for name, model in plan.models.items():
+        found["models"][name]["link"] = model.link_name
+    for key, analysis in plan.analyses.items():
+        entry, models = _entry(found, key), [plan.models[name] for _, name in schema.models_named(analysis)]
+        entry["status"] = analysis.status or "prespecified"
+        for name, contrast in getattr(analysis, "contrasts", {}).items():
+            if "scale" not in contrast.model_fields_set and any(m.family in (*LIFETIMES, "cox") for m in models):
+                del entry["contrasts"][name]["scale"]  # a model of times chooses its own
+        for name, variant in getattr(analysis, "sensitivity", {}).items():
+            if variant.family and len(links := {variant.applied_to(model).link_name for model in models}) == 1:
+                entry["sensitivity"][name]["link"] = links.pop()
+    if plan.settings.multiplicity == "fixed_sequence":
+        found[_ORDER] = [
+            label
+            for name, each in plan.comparisons.items()
+            for label in (
+                name,
+                *(f"{name}.{key}" for key, one in each.contrasts.items() if one.status == "prespecified"),
+            )
+        ]
+    return found
+
+
+def stated_in(plan: schema.Plan) -> Meaning:
+    return plan.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+def read_meaning(meaning: Meaning) -> schema.Plan:
+    """A stored plan as this release reads it. Keys that are newer than it take their defaults."""
+    return load_plan({key: value for key, value in meaning.items() if key != _ORDER}).plan
+
+
+def with_defaults_of(resolved: Meaning, stated: Meaning, loaded: LoadedPlan) -> LoadedPlan:
+    """The plan under the defaults that it was locked with, where this release has others."""
+    today, then = meaning_of(read_meaning(stated)), meaning_of(read_meaning(resolved))
+    if not (drifted := [each for each in differences(today, then) if each.path != (_ORDER,)]):
+        return loaded
+    current, present = stated_in(loaded.plan), meaning_of(loaded.plan)
+    for path, _, locked in drifted:
+        *parents, last = path
+        own, known = current, present
+        for key in parents:
+            if not isinstance(known := known.get(key), dict):
+                break
+            own = own.setdefault(key, {})
+        else:
+            own.setdefault(last, locked)
+    return replace(loaded, plan=read_meaning(current))
+
+
+def differences(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Difference]:
+    if before == after:
+        return
+    if isinstance(before, Mapping) and isinstance(after, Mapping):
+        for key in dict.fromkeys([*before, *after]):
+            if (key in before) != (key in after) and before.get(key) is after.get(key):
+                yield Difference((*path, key), *("none" if key in each else None for each in (before, after)))
+            yield from differences(before.get(key), after.get(key), (*path, key))
+    else:
+        yield Difference(path, before, after)
+
+
+def shown(value: Any) -> str | None:
+    """A value much as a plan would state it, without the keys that are empty."""
+    if value is None:
+        return None
+    text = _flow(value)
+    return text if len(text) <= _MOST_SHOWN else f"{text[: _MOST_SHOWN - 1]}…"
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return (
+            "{"
+            + ", ".join(
+                f"{key}: {_flow(each)}" for key, each in value.items() if each or (each == 0 and each is not False)
+            )
+            + "}"
+        )
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+def bearing_on(plan: schema.Plan, meaning: Meaning, key: str) -> Meaning:
+    """The part of the plan that one analysis rests on. Titles, labels and other analyses' columns are not in it."""
+    (section, _, name), analysis = key.partition("."), plan.analyses[key]
+    entry = dict(_entry(meaning, key))
+    if "contrasts" in entry:
+        entry["contrasts"] = {title: _unlabelled(each) for title, each in entry["contrasts"].items()}
+    data, used = plan.sources[analysis.data], _columns_of(plan, key)
+    own = dict(meaning["data"] if analysis.data == "data" else meaning["datasets"][analysis.data])
+    own["columns"] = {column: _unlabelled(each) for column, each in own["columns"].items() if column in used}
+    own["derive"] = {column: each for column, each in own["derive"].items() if column in used}
+    own["join"] = [
+        stored | {"columns": join.columns and sorted(used.intersection(join.columns))}
+        for join, stored in zip(data.join, own["join"], strict=True)
+        if join.columns is None or used.intersection(join.columns)
+    ]
+    return {
+        section: {name: entry},
+        "models": {model: meaning["models"][model] for _, model in schema.models_named(analysis)},
+        schema.source_key(analysis.data): own,
+        "settings": {setting: value for setting, value in meaning["settings"].items() if setting != "diagnostics"},
+    }
+
+
+def _columns_of(plan: schema.Plan, key: str) -> set[str]:
+    (section, _, name), analysis = key.partition("."), plan.analyses[key]
+    data = plan.sources[analysis.data]
+    sections = {each.partition(".")[0]: {} for each in plan.analyses} | {section: {name: analysis}}
+    bare = {"data": data.model_copy(update={"derive": {}})}
+    source = bare if analysis.data == "data" else {"datasets": {analysis.data: bare["data"]}}
+    used = {
+        use.column
+        for use in column_uses(plan.model_copy(update=sections | source | {"allocation": None}), analysis.data)
+    }
+    for column, expression in reversed(data.derive.items()):
+        used |= set(columns_in(expression)) if column in used else set()
+    return used | {
+        column for join in data.join if join.columns is None or used.intersection(join.columns) for column in join.on
+    }
+
+
+def _entry(meaning: Meaning, key: str) -> dict[str, Any]:
+    section, _, name = key.partition(".")
+    return meaning[section][name]
+
+
+def _unlabelled(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key != "label"}

@@ -1,0 +1,167 @@
+"""The analyses of a locked plan, with the registered results beside those that depart from it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from lrreport.audit.inputs import Inputs
+from lrreport.audit.standing import Standing, data_changes, plan_changes
+from lrreport.data.dataset import Dataset
+from lrreport.errors import InputError, listing
+from lrreport.inference.analysis import Analysed, analyse
+from lrreport.inference.multiplicity import with_adjusted
+from lrreport.parallel import Workers
+from lrreport.plan import schema
+from lrreport.plan.load import LoadedPlan
+from lrreport.results import Results
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Comparison
+from lrreport.results.outcome import outcome_of
+from lrreport.results.registration import TIMINGS, Outcome, Registration
+
+_SECTIONS = ("comparisons", "tables", "searches", "candidates")
+
+
+def analyse_locked(
+    loaded: LoadedPlan,
+    datasets: Mapping[str, Dataset],
+    standing: Standing,
+    inputs: Inputs,
+    workers: Workers,
+    *,
+    fit: bool = True,
+) -> Analysed:
+    """`loaded` is the plan as it reads `datasets`."""
+    analysed = analyse(_without_late_claims(loaded, standing), datasets, workers, standing.provenance, fit=fit)
+    results, version = analysed.results, standing.history.registered
+    rerun: dict[str, Any] = {}
+    if fit and (standing.departed or list(standing.registered.comparisons) != list(standing.plan.comparisons)):
+        as_registered = replace(loaded, plan=standing.registered, lines={})
+        rerun = {
+            key: _rerun(as_registered, key, standing, inputs, workers, analysed.digests) for key in standing.departed
+        }
+        results, rerun = _in_registered_family(results, rerun, standing)
+    logged = {key: each for entry in reversed(standing.history.entries) for key, each in entry.outcomes.items()}
+    registration = Registration(
+        hash=version.hash,
+        version=version.number,
+        timing=version.timing,
+        changes=[
+            *plan_changes(
+                standing.plan, standing.history, inputs.mode != "synthetic" and bool(standing.digests or fit)
+            ),
+            *data_changes(standing.history, standing.digests),
+        ],
+        removed=standing.removed,
+        registered={
+            key: _registered_outcome(key, each, standing, logged)
+            for key, each in rerun.items()
+            if inputs.mode == "real"
+        },
+    )
+    return analysed._replace(
+        results=_with_findings(results, standing).model_copy(update={"registration": registration})
+    )
+
+
+def _without_late_claims(loaded: LoadedPlan, standing: Standing) -> LoadedPlan:
+    """A contrast is prespecified only within a comparison that is as it was registered."""
+
+    def demoted(comparison: schema.Comparison) -> schema.Comparison:
+        contrasts = {
+            name: each.model_copy(update={"status": "exploratory"}) for name, each in comparison.contrasts.items()
+        }
+        return comparison.model_copy(update={"contrasts": contrasts})
+
+    comparisons = {
+        name: demoted(each) if standing.changed_fields.get(f"comparisons.{name}", True) else each
+        for name, each in loaded.plan.comparisons.items()
+    }
+    return replace(loaded, plan=loaded.plan.model_copy(update={"comparisons": comparisons}))
+
+
+def _rerun(
+    registered: LoadedPlan, key: str, standing: Standing, inputs: Inputs, workers: Workers, digests: dict[str, str]
+) -> Any:
+    """The record of one registered analysis, or why there can be none. The files that it reads join `digests`."""
+    if files := standing.changed_data(key):
+        return f"The data in {listing(files)} are no longer those that were first analysed."
+    (section, _, name), plan = key.partition("."), registered.plan
+    analysis = plan.analyses[key]
+    alone: dict[str, Any] = {each: {name: analysis} if each == section else {} for each in _SECTIONS}
+    alone["datasets"] = {source: data for source, data in plan.datasets.items() if source == analysis.data}
+    try:
+        analysed = analyse(*inputs.load(replace(registered, plan=plan.model_copy(update=alone))), workers)
+    except InputError as error:
+        return f"It cannot be run on these data. {error.problems[0].cause}"
+    digests |= analysed.digests if inputs.mode == "real" else {}
+    return getattr(analysed.results, section)[name]
+
+
+def _in_registered_family(
+    results: Results, rerun: dict[str, Any], standing: Standing
+) -> tuple[Results, dict[str, Any]]:
+    """Adjust across the registered hypotheses, so that changing or dropping one makes no other easier to pass."""
+    family = {}
+    for name, spec in standing.registered.comparisons.items():
+        record = rerun.get(f"comparisons.{name}") or results.comparisons[name]
+        if isinstance(record, str):
+            planned = spec.status == "prespecified" and not spec.selected_by
+            record = Comparison(
+                verdict="refused", models=list(spec.models), provenance="locked" if planned else "exploratory"
+            )
+        family[name] = record
+    family = with_adjusted(family, standing.registered.settings.multiplicity)
+    kept = {
+        name: each if f"comparisons.{name}" in rerun else family.get(name, each)
+        for name, each in results.comparisons.items()
+    }
+    again = {
+        f"comparisons.{name}": each
+        for name, each in family.items()
+        if isinstance(rerun.get(f"comparisons.{name}"), Comparison)
+    }
+    return results.model_copy(update={"comparisons": kept}), rerun | again
+
+
+def _registered_outcome(key: str, rerun: Any, standing: Standing, logged: Mapping[str, Outcome]) -> Outcome:
+    if not isinstance(rerun, str):
+        return outcome_of(rerun)
+    if key in logged:
+        return logged[key].model_copy(
+            update={"note": f"{logged[key].note or ''} As the log recorded it. {rerun}".strip()}
+        )
+    return Outcome(note=rerun)
+
+
+def first_outcomes(results: Results, standing: Standing) -> dict[str, Outcome]:
+    """The registered results that the log does not hold yet. It keeps them, in case the data change."""
+    logged = {key for entry in standing.history.entries for key in entry.outcomes}
+    assert results.registration is not None
+    found = {key: each for key, each in results.registration.registered.items() if each.p is not None}
+    for key, changes in standing.changed_fields.items():
+        section, _, name = key.partition(".")
+        found |= {} if changes else {key: outcome_of(getattr(results, section)[name])}
+    return {key: each for key, each in found.items() if key not in logged}
+
+
+def _with_findings(results: Results, standing: Standing) -> Results:
+    sections = {section: dict(getattr(results, section)) for section in _SECTIONS}
+    for key, provenance in standing.provenance.items():
+        if provenance == "declared":
+            message = (
+                f"The plan was first locked {TIMINGS['results_known']}, so the lock cannot show that this was planned."
+            )
+        elif provenance != "deviation" and not (provenance == "selected" and standing.changed_fields.get(key)):
+            continue
+        elif changes := standing.changed_fields.get(key):
+            message = f"This departs from the registered plan in {listing(changes, 4)}, so it is post hoc."
+        else:
+            message = "This is not prespecified in the registered plan, so it is post hoc."
+        remedy = "Report it as such, beside the registered result."
+        section, _, name = key.partition(".")
+        record = sections[section][name]
+        findings = [*record.findings, Finding(code="deviation", severity="warning", message=message, remedy=remedy)]
+        findings.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
+        sections[section][name] = record.model_copy(update={"findings": findings})
+    return results.model_copy(update=sections)

@@ -1,0 +1,76 @@
+"""`verify`, `submission` and `qualify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lrreport.cli.app import MISMATCH, Formats, Jobs, Out, Quarto, app
+from lrreport.cli.terminal import complain, progress_bars, show
+
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.", show_default=False)]
+DataFiles = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A data file of the run, or their folder. May be repeated.", show_default=False),
+]
+
+
+@app.command()
+def verify(
+    folder: RunFolder,
+    data: DataFiles = None,
+    digest: Annotated[
+        str | None, typer.Option(help="The run's digest, as it was kept elsewhere.", show_default=False)
+    ] = None,
+    jobs: Jobs = None,
+) -> None:
+    """Check every hash of a run, recompute it and compare the numbers."""
+    from lrreport.audit.verify import verify_folder
+    from lrreport.parallel import Workers
+
+    with progress_bars() as progress:
+        found = verify_folder(folder, data or [], None, digest, Workers(jobs, progress))
+    show(*found.lines())
+    raise typer.Exit({"verified": 0, "cannot be checked": 1}.get(found.verdict, MISMATCH))
+
+
+@app.command()
+def submission(
+    folder: RunFolder,
+    out: Out = None,
+    data: DataFiles = None,
+    include_data: Annotated[bool, typer.Option("--include-data", help="Copy the data files into it.")] = False,
+    jobs: Jobs = None,
+    quarto: Quarto = None,
+) -> None:
+    """Verify a run, and write its submission folder."""
+    from lrreport.audit.output import Output
+    from lrreport.audit.submission import write_submission
+    from lrreport.audit.verify import verify_folder
+    from lrreport.parallel import Workers
+
+    with progress_bars() as progress:
+        found = verify_folder(folder, data or [], None, None, Workers(jobs, progress))
+    if found.verdict != "verified":
+        show(*found.lines(), "Only a verified run can be submitted.")
+        raise typer.Exit(1 if found.verdict == "cannot be checked" else MISMATCH)
+    place = out or folder.resolve().with_name(f"{folder.resolve().name.removesuffix('-report')}-submission")
+    show(*write_submission(folder, found, Output(place, ("pdf",), quarto, complain, include_data)))
+
+
+@app.command()
+def qualify(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")] = Path("lrreport-qualification"),
+    formats: Formats = "none",
+    quarto: Quarto = None,
+) -> None:
+    """Check this installation against reference values from R, and write a record."""
+    from lrreport.audit.output import Output, formats_named
+    from lrreport.documents import run_qualification
+
+    output = Output(out, formats_named(formats), quarto, complain)
+    record = run_qualification(output)
+    unmet = [check for check in record.checks if check.verdict != "passed"]
+    show(*(f"{each.verdict.upper()}: {each.case}, {each.quantity}. {each.note or ''}".rstrip() for each in unmet))
+    show(f"{record.tally}.", *output.written("qualification", "qualification.csv"))
+    raise typer.Exit(int(any(check.verdict == "failed" for check in unmet)))

@@ -1,0 +1,142 @@
+"""The outputs other than a run's: power, the registered plan and the record of qualification."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from lrreport import limits
+from lrreport.audit.manifest import PLAN_COPY, POWER, new_manifest
+from lrreport.audit.output import Output, Render
+from lrreport.errors import LrreportError, wrong
+from lrreport.parallel import Workers
+from lrreport.pipeline import about, located
+from lrreport.plan.load import LoadedPlan
+from lrreport.results.power import Power
+from lrreport.results.qualification import Qualification, Qualified
+
+
+def run_power(loaded: LoadedPlan, workers: Workers, output: Output | None, trials: int | None) -> Power:
+    from lrreport.planning.power import simulate_power
+
+    if trials is not None and not 1 <= trials <= limits.REPLICATES:
+        raise wrong(f"There cannot be {trials} trials.", f"Give a number from 1 to {limits.REPLICATES:,}.", "--trials")
+    with output.staged("power", "power", [POWER, PLAN_COPY]) if output else nullcontext(Path()) as stage, workers:
+        with located(loaded):
+            power = simulate_power(loaded, workers, trials)
+        if output:
+            manifest = about(new_manifest("power", rendering=bool(output.formats)), loaded)
+            manifest = manifest.model_copy(update={"mode": "synthetic", "stamp": power.stamp})
+            front = {"title": power.title or "Planned tests", "subtitle": "Size and power", "date": manifest.started}
+            files = {POWER: power.model_dump_json(indent=1).encode() + b"\n", PLAN_COPY: loaded.content}
+            context = {"power": power, "plan_sha256": manifest.plan_sha256}
+            output.publish(stage, files, manifest, _document("power", context, front, output, "synthetic"))
+    return power
+
+
+def write_registration(loaded: LoadedPlan, output: Output) -> None:
+    """The document comes from the lock, and is refused if the plan has moved on from it."""
+    import yaml
+
+    from lrreport.audit.history import Store
+    from lrreport.audit.inputs import Inputs
+    from lrreport.audit.meaning import meaning_of, read_meaning
+    from lrreport.audit.outline import outline_plan
+    from lrreport.audit.standing import Standing, as_locked, plan_changes
+
+    assert loaded.path is not None
+    if not (history := Store(loaded.path).read()).versions:
+        raise wrong("The plan is not locked.", f"Run `lrreport lock {loaded.path}` first.", str(loaded.path))
+    changes = plan_changes(as_locked(loaded, history).plan, history, data_present=False)
+    if any(change.version is None for change in changes):
+        remedy = "See how with `lrreport check`, then undo that or amend the lock."
+        raise wrong("The plan has changed since it was locked.", remedy, str(loaded.path))
+    version, plan = history.latest, read_meaning(history.latest.plan)
+    context = {
+        "plan": meaning_of(plan),
+        "results": outline_plan(replace(loaded, plan=plan), Inputs(), None, with_data=False).results,
+        "provenance": Standing(plan, history, {}).provenance,
+        "versions": history.versions,
+        "changes": changes,
+        "text": yaml.safe_dump(
+            _without_blanks(version.plan), sort_keys=False, allow_unicode=True, default_flow_style=None, width=80
+        ),
+    }
+    front = {
+        "title": plan.title or "Comparison of models",
+        "subtitle": f"Analysis plan, version {version.number}",
+        "authors": plan.authors,
+        "date": version.time,
+    }
+    with output.staged("registration", "registration", ["lock.json"]) as stage:
+        manifest = about(new_manifest("registration", rendering=bool(output.formats)), loaded)
+        output.publish(
+            stage, {"lock.json": history.lock_bytes}, manifest, _document("registration", context, front, output)
+        )
+
+
+def _without_blanks(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_without_blanks, value))
+    if not isinstance(value, Mapping):
+        return value
+    return {key: _without_blanks(each) for key, each in value.items() if each not in (None, [], {})}
+
+
+def run_qualification(output: Output) -> Qualification:
+    import pandas as pd
+
+    from lrreport.audit.qualify import check_installation, reference_cases
+    from lrreport.spreadsheet import csv_bytes
+
+    with output.staged("qualification", "qualification", ["qualification.json", "qualification.csv"]) as stage:
+        manifest, checks = new_manifest("qualification", rendering=True), [*check_installation(reference_cases())]
+        checks.append(_rendering(output))
+        record = Qualification(
+            started=manifest.started, platform=manifest.platform, versions=manifest.versions, checks=checks
+        )
+        files = {
+            "qualification.json": record.model_dump_json(indent=1).encode() + b"\n",
+            "qualification.csv": csv_bytes(pd.DataFrame(map(dict, checks))),
+        }
+        front = {
+            "title": f"lrreport {record.versions['lrreport']}",
+            "subtitle": "Record of qualification",
+            "date": record.started,
+        }
+        output.publish(stage, files, manifest, _document("qualification", {"record": record}, front, output))
+    return record
+
+
+def _rendering(output: Output) -> Qualified:
+    """The shipped example's report, in the formats that were asked for."""
+    from importlib.resources import as_file, files
+    from tempfile import TemporaryDirectory
+
+    from lrreport.audit.inputs import Inputs
+    from lrreport.pipeline import run_plan
+    from lrreport.plan.load import load_plan
+
+    check = {"case": "Report", "quantity": "rendering", "reference": "Quarto writes each document without an error"}
+    if not output.formats:
+        return Qualified(**check, verdict="skipped", note="Name formats with --format to check Quarto too.")
+    with (
+        TemporaryDirectory(prefix="lrreport-") as scratch,
+        as_file(files("lrreport.examples") / "specimens") as example,
+    ):
+        try:
+            run_plan(load_plan(example / "plan.yaml"), Inputs(), Workers(), replace(output, folder=Path(scratch)))
+        except LrreportError as error:
+            return Qualified(**check, verdict="failed", note=str(error).splitlines()[0])
+    return Qualified(**check, verdict="passed", note=", ".join(output.formats))
+
+
+def _document(stem: str, context: Mapping[str, object], front: dict, output: Output, mode: str = "real") -> Render:
+    def render(folder: Path) -> list[str]:
+        from lrreport.report.document import Front, render_document
+        from lrreport.report.render import STAMPS
+
+        head = Front(stem=stem, stamp=STAMPS[mode], **front)
+        return render_document(f"audit/{stem}.qmd", context, head, folder, output.formats, output.quarto, output.say)
+
+    return render

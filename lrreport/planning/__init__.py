@@ -1,0 +1,1 @@
+"""Before the results are known: data simulated from the plan, power, and blinding."""

@@ -1,0 +1,61 @@
+"""The columns that a plan must declare before it can stand without data."""
+
+from collections import defaultdict
+
+from lrreport.errors import Problems
+from lrreport.plan.schema import Column, Plan, source_key
+from lrreport.plan.usage import Role, Use, column_uses, fitted_models
+
+
+def stated_columns(plan: Plan, source: str, problems: Problems | None = None) -> dict[str, Column]:
+    """Each column that the files of `source` hold for the plan. One that only tells rows apart is an id.
+
+    A column whose type or levels would have to come from the data is left out, and is added to `problems`.
+    """
+    data, place, problems = plan.sources[source], source_key(source), problems or Problems()
+    roles: dict[str, set[Role]] = defaultdict(set)
+    for use in [*column_uses(plan, source), *_simulation_uses(plan, source)]:
+        roles[use.column].add(use.role)
+    found = {}
+    for name in dict.fromkeys([*data.columns, *roles]):
+        if name in data.derive or (data.features and name == data.features.name):
+            continue
+        column, labels_only = data.columns.get(name), roles[name] <= {"id", "group"} or "id" in roles[name]
+        if column and (column.levels or column.type != "factor"):
+            found[name] = column
+        elif labels_only:
+            found[name] = Column(type="id")
+        elif column:
+            cause = f"Without the data, the levels of {name!r} are unknown."
+            problems.add(f"{place}.columns.{name}", cause, "List its `levels`, with the reference first.")
+        else:
+            cause = f"Without the data, the type of {name!r} is unknown."
+            problems.add(f"{place}.columns", cause, "Declare it with its `type`, and a factor with its `levels`.")
+    return found
+
+
+def require_declared(plan: Plan) -> None:
+    problems = Problems()
+    for source in plan.sources:
+        stated_columns(plan, source, problems)
+    problems.raise_any()
+
+
+def simulated_source(plan: Plan) -> str | None:
+    """The data that `simulate` describes: those of the first analysis that has the response of its truth."""
+    if plan.simulate is None:
+        return None
+    response = plan.models[plan.simulate.truth.model].formula.response
+    having = (
+        name for name in plan.sources for each in fitted_models(plan, name) if each.model.formula.response == response
+    )
+    return next(having, "data")
+
+
+def _simulation_uses(plan: Plan, source: str) -> list[Use]:
+    if plan.simulate is None or source != simulated_source(plan):
+        return []
+    truth = plan.models[plan.simulate.truth.model]
+    groups = {str(node) for part in truth.formula.random for node in part.group}
+    names = [*plan.simulate.between, *plan.simulate.within, *truth.columns]
+    return [Use(name, "simulate", "group" if name in groups else "name") for name in names]

@@ -1,0 +1,161 @@
+"""The planned tests of one comparison, on many simulated trials that share a design."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.assembly.assembled import Assembled
+from lrreport.data.dataset import Dataset
+from lrreport.errors import InputError
+from lrreport.inference import effects
+from lrreport.inference.calibration import IRREGULAR, Tested, calibrate
+from lrreport.inference.context import Context
+from lrreport.inference.contrast_targets import Targets, contrast_targets
+from lrreport.inference.contrasts import Request, estimate_targets
+from lrreport.inference.fitted import Fitted
+from lrreport.inference.intervals import default_variance
+from lrreport.inference.pair import Pair, prepare_pair
+from lrreport.likelihood.model import Sample
+from lrreport.plan import schema
+from lrreport.plan.syntax import columns_in
+from lrreport.planning.outcome import Columns, simulated_columns
+from lrreport.planning.synthetic import Study
+from lrreport.planning.truth import Truth, random_names
+
+Key = tuple[str, ...]
+"""Empty for the headline test; else a contrast and its row."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    p: dict[Key, float | None] = field(default_factory=dict)
+    calibration: str | None = None
+
+
+def inner_replicates(settings: schema.Settings) -> int:
+    """The fewest that leave five exceedances at alpha, unless the plan asks for fewer: 99 at 5%."""
+    enough = ceil(5 / settings.alpha - 1e-9) - 1
+    return enough if settings.replicates is None else min(enough, settings.replicates)
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    spec: schema.Comparison
+    models: Mapping[str, schema.Model]
+    contrasts: Mapping[str, schema.Contrast]
+
+    def pair(self, dataset: Dataset) -> Pair:
+        return prepare_pair(dataset, self.models, [self.spec.where])
+
+    def trials(
+        self, study: Study, y: Array, columns: list[Columns], observed: Array, context: Context
+    ) -> Iterator[Trial]:
+        """`y` and `columns` are the same responses, as the family has them and as the data do."""
+        shared = self._shared_pair(study, observed)
+        targets: dict[str, Targets] = {}
+        batch = _fitted_batch(shared, y[:, shared.larger.rows.frame.index - 1]) if shared else None
+        for number, responses in enumerate(columns):
+            try:
+                pair, fits = next(batch) if batch else (self.pair(study.with_responses(responses, observed)), None)
+                tested = self._tested(pair, fits, context.within(str(number)))
+                yield self._trial(tested, targets if batch else {}, context.settings.alpha)
+            except InputError:  # as when a trial has no events
+                yield Trial()
+
+    def _shared_pair(self, study: Study, observed: Array) -> Pair | None:
+        """The pair on the stand-in responses, where nothing but the response tells one trial's from another's."""
+        truth = study.outcome.truth.model
+        narrowing = columns_in(*filter(None, [self.spec.where]))
+        if study.rereads or set(simulated_columns(truth.spec)) & set(narrowing):
+            return None
+        try:
+            pair = self.pair(replace(study.dataset, frame=study.dataset.frame[observed]))
+        except InputError:
+            return None
+        alike = all(
+            model.is_plain
+            and model.spec.formula.response == truth.spec.formula.response
+            and not model.spec.weights
+            and np.array_equal(model.response.y, truth.response.y[model.rows.frame.index - 1])
+            for model in pair.models
+        )
+        return pair if alike and pair.nesting and not pair.refused else None
+
+    def _tested(self, pair: Pair, fits: tuple[Fitted, Fitted] | None, context: Context) -> Tested:
+        """Under `auto`, a regular trial takes the closed-form test without the check by simulation."""
+        planned = self.spec.calibration
+        if planned != "bootstrap":
+            closed = replace(context, settings=context.settings.model_copy(update={"replicates": 0}))
+            tested = calibrate(pair, planned, closed, fits)
+            if planned != "auto" or not (any(map(tested.has, IRREGULAR)) or tested.has("invalid_calibration")):
+                return tested
+        return calibrate(pair, planned, context, fits)
+
+    def _trial(self, tested: Tested, targets: dict[str, Targets], alpha: float) -> Trial:
+        if tested.refused:
+            return Trial()
+        found: dict[Key, float | None] = {(): tested.p}
+        estimator = effects.estimators(tested, alpha)[1] if self.contrasts else None
+        for name, spec in self.contrasts.items():
+            assert estimator is not None
+            if name not in targets:
+                targets[name] = contrast_targets(estimator.fit.assembled, spec)
+            request = Request(spec, spec.variance or default_variance(tested), alpha)
+            rows = estimate_targets(request, estimator, targets[name].rows, request.hypothesis)
+            found |= {(name, key): row.p for key, row in rows.items()}
+        return Trial(found, tested.calibration)
+
+
+def _fitted_batch(pair: Pair, y: Array) -> Iterator[tuple[Pair, tuple[Fitted, Fitted] | None]]:
+    """Each trial's pair with its fits, which are made in one batch. A trial whose fits are in doubt gets none."""
+    assert pair.nesting is not None
+    sample, larger = Sample(y), pair.larger.model
+    first = pair.smaller.model.fit(sample)
+    second = larger.fit(sample, pair.nesting.embedding.start(first.theta, larger, sample))
+    sound = first.converged & second.converged & (second.loglik >= first.loglik - 1e-6)
+    for member, response in enumerate(y):
+        small, large = (_responding(model, response) for model in (pair.smaller, pair.larger))
+        models = (small, large) if pair.models[0] is pair.smaller else (large, small)
+        own = replace(pair, models=models, stated=models, nesting=replace(pair.nesting, smaller=small, larger=large))
+        vars(own)["blocks"] = pair.blocks
+        vars(own.nesting)["directions"] = pair.nesting.directions
+        one, other = (
+            Fitted(model, fits.theta[member], float(fits.loglik[member]), True)
+            for model, fits in ((small, first), (large, second))
+        )
+        yield own, (one, other) if sound[member] else None
+
+
+def _responding(model: Assembled, y: Array) -> Assembled:
+    """The model with another response. It keeps the designs that are built already."""
+    other = copy.copy(model)
+    vars(other).update(response=replace(model.response, y=y), sample=Sample(y[None]))
+    return other
+
+
+def null_truth(truth: Truth, stated: schema.Model, pair: Pair) -> Truth | None:
+    """The truth with the smaller model's restrictions put on it; None where they have no counterpart in it."""
+    if pair.nesting is None:
+        return None
+    smaller, larger, rows = pair.smaller.spec, pair.larger.spec, truth.model.rows
+    if smaller.formula.response != stated.formula.response:
+        return None
+    same_scale = (stated.family, stated.link_name) == (larger.family, larger.link_name)
+    if pair.nesting.in_mean_only and not smaller.formula.changepoints:
+        if smaller.restrict and not (same_scale and stated.family != "cox"):
+            return None
+        return truth.nearest(
+            stated.model_copy(update={"formula": smaller.formula, "restrict": smaller.restrict}), set()
+        )
+    if (
+        not same_scale
+        or smaller.link_name != larger.link_name
+        or smaller.components > 1
+        or smaller.formula.changepoints
+    ):
+        return None
+    return truth.nearest(smaller, {*random_names(larger, rows)} - {*random_names(smaller, rows)})
