@@ -110,14 +110,14 @@ class Correlated(Dependent):
     def _check_times(self) -> None:
         rows, limit = self.rows, DISTINCT_TIMES if self.form == "ar1" else UNSTRUCTURED_VISITS
         if len(self.times) > limit:
-            cause = f"{self.time} has {len(self.times):,} values, and the limit for an {self.form} correlation is {limit:,}."
+            cause = f"{self.time} has {len(self.times):,} values; the limit for {self.form} is {limit:,}."
             raise wrong(cause, "Name the planned visit as `time`, or use random slopes.")
         if (twice := rows.frame.duplicated([rows.unit, self.time])).any():
             cases = (
                 f"{unit} at {time}" for unit, time in rows.frame.loc[twice, [rows.unit, self.time]][:50].to_numpy()
             )
             raise wrong(
-                f"A {rows.unit} may have one row for each {self.time}, but there are more for {listing(cases, most=4)}.",
+                f"A {rows.unit} may have one row for each {self.time}. There are more for {listing(cases, 4)}.",
                 "Keep one row for each visit, with `where`.",
             )
         if self.form == "ar1" and (np.diff(self.times) % 1).any():

@@ -14,10 +14,6 @@ from lrreport.likelihood.mixed.gaussian import GaussianModel, Satterthwaite
 @dataclass(frozen=True, eq=False)
 class Dependent(Assembled):
     @property
-    def is_linear(self) -> bool:
-        return (self.spec.family, self.spec.link_name) == ("gaussian", "identity")
-
-    @property
     def is_restricted(self) -> bool:
         return self.spec.estimation == "reml"
 
@@ -41,7 +37,7 @@ class Dependent(Assembled):
         return {}
 
     def small_sample_df(self, theta: Array, directions: Array) -> float | None:
-        """For several directions the rule depends on their basis: it takes one that is orthonormal in the coefficients."""
+        """The rule depends on the directions' basis, so it takes one that is orthonormal in the coefficients."""
         mean = self.model.blocks["mean"]
         if not isinstance(self.model, GaussianModel) or not directions[:, mean].any():
             return None

@@ -16,7 +16,7 @@ from lrreport.assembly.variances import describe_effects, deviation
 from lrreport.design.random import Grouping, build_groupings
 from lrreport.errors import wrong
 from lrreport.likelihood.families.binomial import Binomial
-from lrreport.likelihood.mixed.factor import Factor
+from lrreport.likelihood.mixed.factor import Factor, first_rows
 from lrreport.likelihood.mixed.laplace import Laplace
 from lrreport.likelihood.mixed.linear import LinearMixed
 from lrreport.likelihood.mixed.model import MixedModel
@@ -90,12 +90,12 @@ class Mixed(Dependent):
                 raise wrong(f"{grouping.name} has one level in these rows.", f"Remove {grouping.written}.")
             if len(grouping.basis) > RANDOM_COLUMNS:
                 raise wrong(
-                    f"{grouping.written} has {len(grouping.basis)} effects for each level, and the limit is {RANDOM_COLUMNS}.",
+                    f"{grouping.written} has {len(grouping.basis)} effects a level; the limit is {RANDOM_COLUMNS}.",
                     "Declare a number that was read as a factor, or nest the factor, as in (1 | site/ward).",
                 )
         if model.layout.cells > CROSSED_CELLS:
             raise wrong(
-                f"The crossed random effects need a matrix of {model.layout.cells:,} cells, and the limit is {CROSSED_CELLS:,}.",
+                f"The crossed effects need a matrix of {model.layout.cells:,} cells; the limit is {CROSSED_CELLS:,}.",
                 "Merge levels of the smaller factors, or leave one out.",
             )
 
@@ -120,7 +120,7 @@ class Mixed(Dependent):
             cause = f"Each level of {grouping.name} has one row, so its variance cannot be told from the rows' own."
             raise wrong(cause, f"Remove {grouping.written}.")
         raise wrong(
-            f"These rows cannot tell the variances in {grouping.written} from each other or from the rest of the model.",
+            f"These rows cannot tell the variances in {grouping.written} from each other or the rest of the model.",
             "A random slope needs a variable that varies within levels, on more rows than there are effects, and "
             "no effect may stand in two terms.",
         )
@@ -170,3 +170,15 @@ class Mixed(Dependent):
 
     def second_opinion(self) -> tuple[str, float | None, Array] | None:
         return statsmodels_mixed(self)
+
+    def unbounded(self) -> tuple[str, str] | None:
+        y, family = self.response.y, self.family
+        binary = isinstance(family, Binomial) and family.trials is None
+        if not (binary and y.min() < y.max()) and (family.discrete or not self.predictors["dispersion"].size):
+            return None
+        for grouping in self.groupings:
+            alike = (y == y[first_rows(grouping.groups)][grouping.groups]).all()
+            if alike and "Intercept" in grouping.effects and grouping.levels < len(y):
+                cause = f"has no maximum, since the response is the same throughout each level of {grouping.name}"
+                return cause, f"one row for each level, and no {grouping.written}"
+        return None

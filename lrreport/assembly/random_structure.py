@@ -33,7 +33,8 @@ def products(factors: Sequence[Factor], vectors: Array) -> Array:
 def first_redundant(lines: Array, sizes: Array) -> int | None:
     """The first of `lines` that adds nothing to those before it, next to its size."""
     left = np.abs(np.diag(np.linalg.qr(lines.reshape(len(lines), -1).T, mode="r")))
-    return next(iter(np.flatnonzero(np.pad(left, (0, len(lines) - len(left))) <= SAME_SPACE * sizes)), None)
+    redundant = np.pad(left, (0, len(lines) - len(left))) <= SAME_SPACE * sizes
+    return int(redundant.argmax()) if redundant.any() else None
 
 
 def _spans(factors: Sequence[Factor]) -> list[slice]:

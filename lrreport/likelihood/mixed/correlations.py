@@ -73,7 +73,7 @@ class Autoregressive(Structure):
 
 @dataclass(frozen=True)
 class Unstructured(Structure):
-    """R = NNᵀ, where N is a lower triangular matrix with a unit diagonal and θ below it, its lines scaled to length one."""
+    """R = NNᵀ. N is lower triangular, with ones on the diagonal and θ below, and then each line has length one."""
 
     count: int
 

@@ -109,15 +109,12 @@ class GaussianModel(Model):
         basis, weighted = self.predictors[0].basis, solved.copied(solved.covariance.solve(moves))
         gradient = np.hstack([solved.copied(solved.weighted) @ basis.T, slopes.sum(axis=2).T])
         cross, size = (weighted @ basis.T).swapaxes(0, 1), len(basis)
-        ridge = 1e-12 * np.trace(information, axis1=1, axis2=2)[:, None, None] + 1e-300
-        through = cross @ np.linalg.solve(np.nan_to_num(information + ridge * np.eye(size)), cross.mT)
+        ridge = 1e-12 * np.trace(information, axis1=1, axis2=2)[:, None, None]  # for columns that a deletion empties
+        padded = np.where(np.isfinite(ridge) & (ridge > 0), information + ridge * np.eye(size), np.eye(size))
         curvature = np.empty((len(value), self.size, self.size))
-        curvature[:, :size, :size], curvature[:, size:, :size], curvature[:, :size, size:] = (
-            information,
-            cross,
-            cross.mT,
-        )
-        curvature[:, size:, size:] = (outer_sum(moves, weighted) + through) / 2
+        curvature[:, :size, :size], curvature[:, size:, :size] = information, cross
+        curvature[:, :size, size:] = cross.mT
+        curvature[:, size:, size:] = (outer_sum(moves, weighted) + cross @ np.linalg.solve(padded, cross.mT)) / 2
         self.bend(np.broadcast_to(theta, gradient.shape), gradient, curvature)
         return Local(value, gradient, curvature)
 
@@ -163,7 +160,7 @@ class Satterthwaite:
         self.slopes = np.tensordot(root.T, self.covariance @ slopes.reshape(-1, size, size) @ self.covariance, 1)
 
     def df(self, contrasts: Array) -> float:
-        """Of one contrast, 2 var² / Var(var). Several are made independent and joined as by Fai and Cornelius (1996)."""
+        """Of one contrast, 2 var² / Var(var). Several are made independent and joined by Fai and Cornelius's rule."""
         variances, axes = np.linalg.eigh(contrasts @ self.covariance @ contrasts.T)
         lines = axes.T @ contrasts
         noise = (np.einsum("ci,kij,cj->kc", lines, self.slopes, lines, optimize=True) ** 2).sum(axis=0)

@@ -14,19 +14,20 @@ from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import Fits, Local, Objective
 
 MOST_STEPS = 100
+_QUICK_ROUNDS = 8
 _SHIFT = 5e-4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Climbing(Sample):
     """A sample that remembers each member's last modes, from which the next search for them starts."""
 
-    memory: Array | None = None  # (all members, effects)
-    members: Array | None = None
-    tolerance: float = 0.0  # that of the climb
+    modes: Array  # (all members, effects)
+    rounds: Array  # how often each has been evaluated
+    members: Array
+    tolerance: float  # that of the climb
 
     def take(self, members: Array | slice) -> "Climbing":
-        assert self.members is not None
         taken = super().take(members)
         return replace(self, y=taken.y, weights=taken.weights, offsets=taken.offsets, members=self.members[members])
 
@@ -58,7 +59,7 @@ class Laplace(MixedModel):
     @property
     def cost(self) -> float:
         effects, others = sum(factor.width for factor in self.factors), self.size - self.predictors[0].size
-        return 2e4 + 15 * (1 + others) * (self.rows * (50 + 15 * effects**2) + self.layout.cost)
+        return 3e5 + 15 * (1 + others) * (self.rows * (50 + 15 * effects**2) + self.layout.cost)
 
     def climb(
         self,
@@ -69,22 +70,23 @@ class Laplace(MixedModel):
         within: Array | None = None,
         penalty: Objective | None = None,
     ) -> Fits:
-        count = int(members.max()) + 1
-        memory = np.zeros((count, self.effect_count))
-        climbing = Climbing(sample.y, sample.weights, sample.offsets, memory, np.arange(count), tolerance)
+        every = np.arange(members.max() + 1)
+        memory = {"modes": np.zeros((len(every), self.effect_count)), "rounds": np.zeros(len(every))}
+        climbing = Climbing(sample.y, sample.weights, sample.offsets, members=every, tolerance=tolerance, **memory)
         return super().climb(climbing, members, start, tolerance, within, penalty)
 
     def recalled(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """θ for each member, and where the search for its modes starts."""
-        if isinstance(sample, Climbing) and sample.memory is not None:
-            modes = sample.memory[sample.members]
+        if isinstance(sample, Climbing):
+            modes = sample.modes[sample.members]
         else:
             modes = np.zeros((max(len(theta), len(sample)), self.effect_count))
         return np.broadcast_to(theta, (len(modes), self.size)), modes
 
     def remember(self, sample: Sample, modes: Array) -> None:
-        if isinstance(sample, Climbing) and sample.memory is not None:
-            sample.memory[sample.members] = np.where(np.abs(modes) < 10, modes, 0)
+        if isinstance(sample, Climbing):
+            sample.modes[sample.members] = np.where(np.abs(modes) < 10, modes, 0)
+            sample.rounds[sample.members] += 1
 
     def expansion(self, sample: Sample, eta: list[Array]) -> Expansion:
         """Families state two derivatives. Central differences give the third to about 1e-8, and the fourth."""
@@ -177,7 +179,10 @@ class Laplace(MixedModel):
         return np.hstack([slope @ basis.T for slope, basis in zip(slopes, self._bases(), strict=True)])
 
     def local(self, theta: Array, sample: Sample) -> Local:
-        """The gradient is exact. The curvature is its difference, but in the mean alone that of the penalised fit."""
+        """The gradient is exact, and the curvature is its difference.
+
+        In the mean alone the curvature of the penalised fit stands in, until a climb proves slow.
+        """
         theta, start = self.recalled(theta, sample)
         value, slopes, modes, system = self._by_row(theta, sample, start)
         self.remember(sample, modes)
@@ -187,7 +192,8 @@ class Laplace(MixedModel):
         left = left if copies is None else left * copies[:, self.clusters]
         curvature[:, : len(basis), : len(basis)] = left.swapaxes(0, 1) @ basis.T
         steps = 1e-5 * self.scales(theta)
-        for k in range(len(basis), self.size):
+        slow = isinstance(sample, Climbing) and sample.rounds[sample.members].max() > _QUICK_ROUNDS
+        for k in range(0 if slow else len(basis), self.size):
             moved = self._gradient(self._by_row(theta + steps * (np.arange(self.size) == k), sample, modes)[1])
             curvature[:, k] = curvature[:, :, k] = (gradient - moved) / steps[:, k, None]
         return Local(value.sum(axis=1), gradient, curvature)

@@ -62,8 +62,8 @@ class LinearMixed(GaussianModel, MixedModel):
     def cost(self) -> float:
         work = self.size * (1 + self.restricted * 2) * sum(factor.width for factor in self.factors)
         if self._condensed:
-            return 2e4 + 10 * self.rows + 25 * work * self._condensed.rows
-        return 2e4 + 8 * (15 * work * self.rows + self.layout.cost)
+            return 3e4 + 10 * self.rows + 25 * work * self._condensed.rows
+        return 1e5 + 6 * (15 * work * self.rows + self.layout.cost)
 
     def covariance(self, theta: Array, sample: Sample) -> Covariance:
         return EffectsCovariance(self, theta, sample)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from lrreport.likelihood.newton import EXACT, Fits, Local, Objective
 from lrreport.likelihood.predictor import Predictor
 
 _POINTS = (1, 5, 9, 15, 25, 41, 65, 100)
+_HOPELESS = 0.03  # an exact fit has failed if the last two rules differ by this much, as a vast variance makes them
 
 
 class Refined(Quadrature):
@@ -29,26 +31,24 @@ class Refined(Quadrature):
     def _rules(self) -> dict[int, Quadrature]:
         return {points: Quadrature(self.family, self.predictors, self.factor, points) for points in _POINTS}
 
-    def needed(self, theta: Array, sample: Sample, tolerance: float = EXACT) -> Array:
-        """The number of points for each member at its θ."""
+    def needed(self, theta: Array, sample: Sample, tolerance: float = EXACT) -> tuple[Array, Array]:
+        """The number of points for each member at its θ, and about what error that leaves."""
         theta, start = self.recalled(theta, sample)
-        needed, error = np.full(len(theta), _POINTS[-1]), min(np.sqrt(tolerance), 0.003)
+        needed, errors = np.full(len(theta), _POINTS[-1]), np.full(len(theta), np.inf)
+        allowed, family = min(np.sqrt(tolerance), 0.003), self.family.held()
         with np.errstate(all="ignore"):
             for piece in pieces(len(theta), self.width):
                 inner, copies = split_weights(sample.take(piece), self.clusters)
-                mode, settled, last = self.mode(theta[piece], inner, start[piece]), needed[piece], None
-                for fewer, points in zip((0, *_POINTS), _POINTS, strict=False):
-                    value = self.nodes(mode, inner, points, self.family.held()).value * (
-                        1 if copies is None else copies
-                    )
-                    if last is not None:
-                        # Errors of both signs may cancel by chance in the total, but hardly in the sum of squares too.
-                        gap = np.maximum(np.abs((value - last).sum(axis=1)), np.linalg.norm(value - last, axis=1))
-                        settled[~(gap > error) & (settled > fewer)] = fewer
-                        if (settled < points).all():
-                            break
-                    last = value
-        return needed
+                mode, times = self.mode(theta[piece], inner, start[piece]), 1 if copies is None else copies
+                values = (self.nodes(mode, inner, points, family).value * times for points in _POINTS)
+                for points, (value, better) in zip(_POINTS, pairwise(values), strict=False):
+                    # Errors of both signs may cancel by chance in the total, but hardly in the sum of squares too.
+                    gap = np.maximum(np.abs((better - value).sum(axis=1)), np.linalg.norm(better - value, axis=1))
+                    open_ = errors[piece] > allowed
+                    errors[piece][open_], needed[piece][open_ & ~(gap > allowed)] = gap[open_], points
+                    if not (errors[piece] > allowed).any():
+                        break
+        return needed, errors
 
     def climb(
         self,
@@ -70,16 +70,15 @@ class Refined(Quadrature):
                 origin = start if len(start) == 1 else start[chosen]
                 begin = origin if points == 1 else self.inside(np.where(strayed, origin, fits.theta[chosen]))
                 found = rule.climb(sample, members[chosen], begin, tolerance, within, penalty)
-                fits.theta[chosen], fits.loglik[chosen], fits.converged[chosen] = (
-                    found.theta,
-                    found.loglik,
-                    found.converged,
-                )
-                needed[chosen] = self.needed(found.theta, sample.take(members[chosen]), tolerance)
+                needed[chosen], errors = self.needed(found.theta, sample.take(members[chosen]), tolerance)
+                fits.theta[chosen], fits.loglik[chosen] = found.theta, found.loglik
+                fits.converged[chosen] = found.converged
+        if tolerance <= EXACT and chosen.size:
+            fits.converged[chosen] &= errors < _HOPELESS
         return fits
 
     def _rule(self, theta: Array, sample: Sample) -> Quadrature:
-        return self._rules[int(self.needed(theta, sample).max())]
+        return self._rules[int(self.needed(theta, sample)[0].max())]
 
     def local(self, theta: Array, sample: Sample) -> Local:
         return self._rule(theta, sample).local(theta, sample)

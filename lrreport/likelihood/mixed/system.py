@@ -91,6 +91,10 @@ class System:
         self.rest_inverse, log_det = invert(left)
         return log_det
 
+    @cached_property
+    def _is_stiff(self) -> bool:
+        return any((part**2 * self.weights > 1e3).any() for part in self.loadings)
+
     def gather(self, values: Array) -> Effects:
         """Tᵀ · values, for values (vectors, members, rows)."""
         return [f.sums(part[:, None] * values) for f, part in zip(self.layout.factors, self.loadings, strict=True)]
@@ -117,7 +121,12 @@ class System:
     def smooth(self, values: Array) -> tuple[Effects, Array]:
         """The effects u that minimise Σ W (values − Tu)² + |u|², and what they leave of the values."""
         effects = self.solve(self.gather(self.weights * values))
-        return effects, values - spread(self.layout.factors, self.loadings, effects)
+        left = values - spread(self.layout.factors, self.loadings, effects)
+        if len(effects) > 1 and self._is_stiff:
+            # Effects that dwarf the residuals leave rounding error in them, which one more step removes.
+            change = self.solve(list(map(np.subtract, self.gather(self.weights * left), effects)))
+            return list(map(np.add, effects, change)), left - spread(self.layout.factors, self.loadings, change)
+        return effects, left
 
     def inverse_by_row(self) -> Effects:
         """The entries of H⁻¹tᵢ, for each row's loadings tᵢ, at that row's own effects: (effects, members, rows)."""
