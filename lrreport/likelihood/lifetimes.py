@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, pieces
 from lrreport.likelihood.families.survival import Censored
 from lrreport.likelihood.family import Eta
 
@@ -56,11 +56,11 @@ def restricted_mean(family: Censored, time: float, eta: Eta) -> Prediction:
     log_survival = family.reached(limit, 0.0)[0]
     failed = np.maximum(family.law.inverse(limit), 1e-200)
     total, stretched = np.zeros(limit.shape), np.zeros(limit.shape)
-    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-        z = np.minimum(family.outlived(-np.log1p(-failed * node)), limit)
-        part = weight * failed * np.exp(eta[0] + sigma * z)
-        total += part
-        stretched += part * z
+    for piece in pieces(len(_NODES), limit.size):
+        z = np.minimum(family.outlived(-np.log1p(-np.multiply.outer(_NODES[piece], failed))), limit)
+        parts = np.multiply.outer(_WEIGHTS[piece], failed) * np.exp(eta[0] + sigma * z)
+        total += parts.sum(axis=0)
+        stretched += (parts * z).sum(axis=0)
     return time * np.exp(log_survival) + total, [total, sigma * stretched]
 
 
