@@ -84,11 +84,10 @@ class Categories(Assembled):
         return _extension(self, larger) if type(larger) is Assembled and _is_categorical(larger) else None
 
     def predicted(self, contrast: schema.Contrast) -> list[Predicted]:
-        return [self._predicted(category) for category in self._chosen(contrast)]
-
-    def _predicted(self, category: int) -> Predicted:
-        label = self.labels[category]
-        return Predicted(f"chance of {self._node} {label}", partial(self.family.chance, category), True, label)
+        return [
+            Predicted(f"chance of {self._node} {self.labels[k]}", partial(self.family.chance, k), True, self.labels[k])
+            for k in self._chosen(contrast)
+        ]
 
     def _chosen(self, contrast: schema.Contrast) -> list[int]:
         if contrast.quantity is not None or contrast.time is not None:
@@ -208,13 +207,10 @@ class Multinomial(Categories):
         assert isinstance(self.family, categories.Multinomial)
         if not (chosen := [category for category in self._chosen(contrast) if category]):
             raise wrong(f"{self.labels[0]!r} is the reference category, with no log odds.", "Name another category.")
+        noun, family = f"log odds of {self._node} against {self.labels[0]}", self.family
         return [
-            replace(
-                self._predicted(category),
-                noun=f"{self._node} {self.labels[category]} against {self.labels[0]}",
-                linear=partial(self.family.log_odds, category),
-            )
-            for category in chosen
+            Predicted(noun, partial(family.chance, k), True, self.labels[k], partial(family.log_odds, k))
+            for k in chosen
         ]
 
     def second_opinion(self) -> Opinion | None:

@@ -10,6 +10,7 @@ from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled, Extension
 from lrreport.assembly.coefficients import Auxiliary, linear_target
 from lrreport.assembly.kinship import frees_cells, holds_predictors, nearest_start, own_predictors, translated
+from lrreport.assembly.other_peers import Opinion, hinge_opinion
 from lrreport.design.matrix import SAME_SPACE
 from lrreport.errors import wrong
 from lrreport.likelihood.changepoint import BentRegression
@@ -161,6 +162,16 @@ class ChangePoint(Assembled):
         order, name = np.argsort(points), f"Change point of {self.node}"
         curve = Curve(x=self._shown(points[order]).tolist(), y=heights[order].tolist())
         return {"auxiliary": {name: estimate}, "profiles": {name: Profile(curve=curve, cutoff=cutoff)}}
+
+    def small_sample_df(self, theta: Array, directions: Array) -> float | None:
+        return (
+            len(self.rows) - self.model.size + 1
+            if self.model.is_least_squares and self.spec.dispersion is None
+            else None
+        )
+
+    def second_opinion(self) -> Opinion | None:
+        return hinge_opinion(self, self.model.hinge(self.model.fit(self.sample).theta[:, -1])[0])
 
     def findings(self, theta: Array) -> list[Finding]:
         found, beyond = super().findings(theta), min((self.model.x < theta[-1]).sum(), (self.model.x > theta[-1]).sum())

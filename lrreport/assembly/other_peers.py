@@ -1,7 +1,8 @@
-"""Beta, zero-modified and categorical models in statsmodels, from the raw columns and its own starting values."""
+"""The other families in statsmodels, from the raw columns and its own starting values."""
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
-from lrreport.assembly.peer import raw_columns
+from lrreport.assembly.peer import raw_columns, statsmodels_glm
+from lrreport.plan.syntax import Name
 
 Opinion = tuple[str, float | None, Array]
 
@@ -21,6 +23,8 @@ def _if_it_can(fit: Callable[[Assembled], Opinion | None]) -> Callable[[Assemble
     def guarded(assembled: Assembled) -> Opinion | None:
         if assembled.spec.precision or assembled.spec.sampling_weights or not assembled.designs["mean"].rank:
             return None
+        import statsmodels.tools.sm_exceptions  # noqa: F401 (it turns its warnings on when first imported)
+
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
                 return fit(assembled)
@@ -87,7 +91,11 @@ def zeros_opinion(assembled: Assembled) -> Opinion | None:
         value += _maximum(coin)[0]
     if not is_poisson and found[-1] <= 0:  # statsmodels lets α pass below zero
         return None
-    return f"statsmodels {kind.__name__}", value, to_theta @ found[: len(to_theta)]
+    return (
+        f"statsmodels, {'zero-inflated' if spec.zero_inflation else 'truncated'} counts",
+        value,
+        to_theta @ found[: len(to_theta)],
+    )
 
 
 @_if_it_can
@@ -114,3 +122,16 @@ def multinomial_opinion(assembled: Assembled) -> Opinion | None:
     fit = MNLogit(assembled.response.y, columns).fit(maxiter=100, disp=0, skip_hessian=True)
     sound = fit.mle_retvals["converged"] and np.isfinite(fit.llf)
     return ("statsmodels MNLogit", float(fit.llf), to_theta @ fit.params[:, 0]) if sound else None
+
+
+def hinge_opinion(assembled: Assembled, hinge: Array) -> Opinion | None:
+    """statsmodels cannot search for a change point, so it checks the fit at the one that was found."""
+    spec, rows, design = assembled.spec, assembled.rows, assembled.designs["mean"]
+    formula = replace(spec.formula, terms=(*spec.formula.terms, (Name("(hinge)"),)), changepoints=())
+    rows = replace(rows, frame=rows.frame.assign(**{"(hinge)": hinge}))
+    fixed = Assembled(assembled.name, spec.model_copy(update={"formula": formula}), rows)
+    if not fixed.is_plain or not (opinion := statsmodels_glm(fixed)):
+        return None
+    wider = fixed.designs["mean"]
+    line = opinion[2] @ wider.basis - (wider.transform[-1] @ opinion[2]) * hinge
+    return "statsmodels GLM, at the change point found", opinion[1], design.basis @ line / len(rows)

@@ -104,11 +104,11 @@ class BentRegression(Model):
     def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:
         tangent, there, places = self._tangent(theta)
         mean, *others = tangent.predictors
-        basis = mean.basis.copy()
-        basis[-2:] /= np.maximum(np.abs(basis[-2:]).max(axis=1, keepdims=True), 1e-300)
-        there[places[-2]] *= self.hinge(theta[-1:]).max()
-        found = Regression(self.family, [replace(mean, basis=basis), *others]).separation(there, sample)
-        return {name: replace(part, free=part.free[places]) for name, part in found.items()}
+        sizes = np.ones((self.size, 1))
+        sizes[places[-2:], 0] = np.maximum(np.abs(mean.basis[-2:]).max(axis=1), 1e-9)
+        scaled = Regression(self.family, [replace(mean, basis=mean.basis / sizes[: mean.size]), *others])
+        found = scaled.separation(there * sizes[:, 0], sample)
+        return {name: _in_units(part, (part.free / sizes)[places]) for name, part in found.items()}
 
     def log_densities(self, theta: Array, sample: Sample) -> Array:
         return sample.weigh(self.family.log_density(sample.y, self.eta(theta, sample)))
@@ -151,6 +151,12 @@ class BentRegression(Model):
         first, allowed = None if start is None else start[:, :-2], None if within is None else within[:, :-2, :-2]
         straight = self.line.fit(sample, first, tolerance=tolerance, within=allowed)
         return Search(self, sample, straight, tolerance, within, penalty)
+
+
+def _in_units(separation: Separation, directions: Array) -> Separation:
+    """The same escape, given its directions in other units, in which they need not be orthonormal."""
+    free, triangle = np.linalg.qr(directions)
+    return replace(separation, free=free, cone=separation.cone @ np.linalg.inv(triangle))
 
 
 @dataclass(frozen=True, eq=False)

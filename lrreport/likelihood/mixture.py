@@ -14,7 +14,7 @@ from lrreport.likelihood.families.mixture import Mixed
 from lrreport.likelihood.family import Family
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import EXACT, ROUGH, Fits, Local, Objective
-from lrreport.likelihood.partitions import Components, NormalSteps, scatterings, splits, unlike_leaders
+from lrreport.likelihood.partitions import Components, NormalSteps, binned, scatterings, splits, unlike_leaders
 from lrreport.likelihood.predictor import Predictor
 from lrreport.likelihood.regression import Regression
 
@@ -23,6 +23,8 @@ DISPERSION_RATIO = 100.0
 
 _SOFT, _STIFF = 30.0, 1e7  # of the wall at that bound: while starts compete, and for the answer
 _FINALISTS = 4
+_BINS, _FINE_BINS = 36, 50  # for each added component; the second where one may be narrow
+_CLOSE = 1.0  # of log-likelihood: binning and the soft wall can misrank two maxima by about this
 
 
 class MixtureRegression(Regression):
@@ -84,7 +86,7 @@ class MixtureRegression(Regression):
         order = np.argsort(components.means @ self.single.predictors[0].basis.mean(axis=1), axis=-1)
         means = np.take_along_axis(components.means, order[..., None], axis=-2)
         spreads, shares = (np.take_along_axis(part, order, axis=-1) for part in components[1:])
-        flat = means.reshape(*order.shape[:-1], -1)
+        flat = means.reshape(*order.shape[:-1], self._dispersions.start)
         return np.concatenate([flat, spreads[..., : self.spreads], shares[..., 1:] - shares[..., :1]], axis=-1)
 
     def halved(self, components: Components) -> Array:
@@ -109,32 +111,71 @@ class MixtureRegression(Regression):
         within: Array | None = None,
         penalty: Objective | None = None,
     ) -> Fits:
-        """The highest maximum that a fixed set of starts leads to. `start` is one more of them."""
+        """The highest maximum that a fixed set of starts leads to. It is never below that at `start`."""
         if within is not None or penalty is not None:
             return super().fit(sample, start, tolerance=tolerance, within=within, penalty=penalty)
         count = max(len(sample), 1 if start is None else len(start))
-        starts = None if start is None else np.broadcast_to(start, (count, self.size))
+        sample = replace(sample, y=np.broadcast_to(sample.y, (count, self.rows)))
         with np.errstate(all="ignore"):
-            batches = pieces(count, self.rows * self.single.size, cells=65_536)
-            fits = joined([self._search(sample.take(piece), starts, piece, tolerance) for piece in batches])
+            members, theta = self._finalists(sample)
+            fits = self._finish(sample, members, theta, tolerance)
+            fewer = self.fewer.fit(sample, tolerance=min(tolerance, 1e-6))
+            unsplit = replace(fewer, theta=self.halved(self.components(fewer.theta)), loglik=fewer.loglik + 1e-9)
+            fits = best_of(joined([unsplit, fits]), np.r_[:count, members])
+            if start is not None:
+                # The search has nothing to learn from a start that is no higher than what it found.
+                start = np.broadcast_to(start, (count, self.size))
+                heights = self.log_densities(start, sample).sum(axis=1)
+                if (higher := np.flatnonzero((heights > fits.loglik + tolerance) | ~fits.converged)).size:
+                    fits = fits.improved(higher, self._finish(sample, higher, start[higher], tolerance))
             return replace(fits, theta=self.packed(self.components(fits.theta)))
 
-    def _search(self, sample: Sample, starts: Array | None, piece: slice, tolerance: float) -> Fits:
-        count = piece.stop - piece.start
-        everyone, sample = np.arange(count), replace(sample, y=np.broadcast_to(sample.y, (count, self.rows)))
-        single = self.single.fit(sample, tolerance=1e-6)
-        fewer = single if self.count == 2 else self.fewer.fit(sample, tolerance=min(tolerance, 1e-6))
-        prepare = self._by_normal_steps if self._is_linear_normal else self._by_weighted_fits
-        members, theta = prepare(sample, single.theta, self._partitions(sample, single.theta, fewer.theta))
-        if starts is not None:
-            members, theta = np.r_[members, everyone], np.r_[theta, self.inside(starts[piece])]
+    def _finish(self, sample: Sample, members: Array, theta: Array, tolerance: float) -> Fits:
+        return self.climb(sample, members, theta, tolerance, penalty=self._wall(_STIFF))
+
+    @cached_property
+    def _coarse(self) -> "MixtureRegression | None":
+        """Where the rows differ only in their response, the same model of a few bins, on which to try the starts."""
+        predictors, count = self.single.predictors, (_FINE_BINS if self.is_bounded else _BINS) * (self.count - 1)
+        alike = all(part.is_constant and part.offset.size == 1 for part in predictors)
+        if not (alike and self._is_linear_normal and self.rows > 2 * count):
+            return None
+        bins = [part.take(np.arange(count)) for part in predictors]
+        return MixtureRegression(self._component, bins, self.count, self.shared)
+
+    def _finalists(self, sample: Sample) -> tuple[Array, Array]:
+        """Members, and for each the distinct maxima that come close to its highest."""
+        if self._coarse is None or sample.offsets:
+            return self._from_all_starts(sample)
+        means, totals, lost = binned(sample.y, sample.weigh(np.ones(1)), self._coarse.rows)
+        # Components that are hardly wider than the bins need the rows themselves. Many empty bins foretell that.
+        members, theta = np.flatnonzero((totals > 0).mean(axis=1) > 0.3), np.empty((0, self.size))
+        if members.size:
+            places, theta = self._coarse._from_all_starts(Sample(means, totals).take(members))
+            members = members[places]
+        widest = self.components(theta).log_dispersions.max(axis=1) + self.single.predictors[1].offset
+        kept = ~np.isin(members, members[~(lost[members] < 0.05 * np.exp(widest))])
+        if not (again := np.setdiff1d(np.arange(len(sample)), members[kept])).size:
+            return members, theta
+        places, found = self._from_all_starts(sample.take(again))
+        return np.r_[members[kept], again[places]], np.r_[theta[kept], found]
+
+    def _from_all_starts(self, sample: Sample) -> tuple[Array, Array]:
+        prepare, starts = self._by_normal_steps if self._is_linear_normal else self._by_weighted_fits, []
+        for piece in pieces(len(sample), self.rows * self.single.size, cells=65_536):
+            some = sample.take(piece)
+            single = self.single.fit(some, tolerance=1e-6).theta
+            fewer = single if self.count == 2 else self.fewer.fit(some, tolerance=1e-6).theta
+            members, theta = prepare(some, single, self._partitions(some, single, fewer))
+            starts.append((members + piece.start, theta))
+        members, theta = map(np.concatenate, zip(*starts, strict=True))
         fits = self.climb(sample, members, theta, ROUGH, penalty=self._wall(_SOFT))
-        if self.is_bounded or tolerance < ROUGH:
-            close = np.flatnonzero(~(fits.loglik < best_of(fits, members).loglik[members] - 0.3))
-            members = members[close]
-            fits = self.climb(sample, members, fits.theta[close], tolerance, penalty=self._wall(_STIFF))
-        unsplit = replace(fewer, theta=self.halved(self.components(fewer.theta)), loglik=fewer.loglik + 1e-9)
-        return best_of(joined([unsplit, fits]), np.r_[everyone, members])
+        order = np.lexsort((-fits.loglik, members))
+        members, heights = members[order], fits.loglik[order]
+        is_first = np.diff(members, prepend=-1) > 0
+        close = heights > heights[is_first][members] - (_CLOSE if self.is_bounded else _CLOSE / 10)
+        kept = is_first | (close & (np.diff(heights, prepend=np.inf) < -ROUGH))
+        return members[kept], fits.theta[order[kept]]
 
     def _standardised(self, y: Array, eta: Sequence[Array]) -> Array:
         moments = self._component.moments(eta)

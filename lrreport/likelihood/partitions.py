@@ -33,8 +33,8 @@ def splits(residuals: Array, weights: Array, basis: Array, unequal: bool) -> Ite
     order = np.argsort(residuals, axis=1)
     ranked = np.take_along_axis(residuals, order, axis=1)
     reached = np.take_along_axis(np.broadcast_to(weights, residuals.shape), order, axis=1).cumsum(axis=1)
-    rows, members = residuals.shape[1], np.arange(len(residuals))
-    for share in np.geomspace(0.61 / rows, 0.31, 5):
+    members = np.arange(len(residuals))
+    for share in np.geomspace(0.61 / np.maximum(reached[:, -1:], 2), 0.31, 5):
         for side, level in ((-1, share), (1, 1 - share)):
             edge = ranked[members, (reached[:, :-1] < level * reached[:, -1:]).sum(axis=1), None]
             yield side * (residuals - edge) > -_TIE
@@ -46,6 +46,26 @@ def splits(residuals: Array, weights: Array, basis: Array, unequal: bool) -> Ite
         yield from (0.7 * (np.abs(residuals - centre) < 0.15) for centre in np.linspace(-2.3, 2.3, 21))
     if len(basis) > 1:
         yield from _crowded_lines(residuals, weights, basis, 0.17 if unequal else 0.7)
+
+
+def binned(y: Array, weights: Array, count: int) -> tuple[Array, Array, Array]:
+    """The means and total weights in `count` bins of each member's values, and the variance within the bins.
+
+    The bins widen towards the tails.
+    """
+    weights = np.broadcast_to(weights, y.shape)
+    centre = np.average(y, 1, weights, keepdims=True)
+    distances = y - centre
+    variance = np.average(distances**2, 1, weights)
+    marks = distances / (np.abs(distances) + 3 * np.sqrt(variance)[:, None] + 1e-300)
+    marks -= marks.min(axis=1, keepdims=True)
+    bins = (marks * ((count - 0.01) / (marks.max(axis=1, keepdims=True) + 1e-300))).astype(np.intp)
+    bins = (bins + count * np.arange(len(y))[:, None]).ravel()
+    totals, sums = (
+        np.bincount(bins, part.ravel(), count * len(y)).reshape(-1, count) for part in (weights, weights * distances)
+    )
+    means = sums / (totals + 1e-300)
+    return centre + means, totals, variance - np.average(means**2, 1, totals)
 
 
 def _crowded_lines(residuals: Array, weights: Array, basis: Array, width: float) -> Iterator[Array]:
@@ -112,7 +132,8 @@ class NormalSteps:
         counts = sums[..., -1] + 1e-9
         squares = np.empty((*counts.shape, self.size + 1, self.size + 1))
         squares[..., self.left, self.right] = squares[..., self.right, self.left] = sums[..., :-1]
-        gram, cross = squares[..., :-1, :-1] + 1e-6 * np.eye(self.size), squares[..., :-1, -1]
+        gram, cross = squares[..., :-1, :-1], squares[..., :-1, -1]
+        gram = gram + 1e-13 * (1 + np.einsum("...ii", gram))[..., None, None] * np.eye(self.size)
         means = cross / gram[..., 0] if self.size == 1 else np.linalg.solve(gram, cross[..., None])[..., 0]
         left = np.maximum(squares[..., -1, -1] - (means * cross).sum(axis=-1), 1e-12 * counts)
         if self.ratio is None:
@@ -147,8 +168,9 @@ class NormalSteps:
 
 
 def unlike_leaders(components: Components, values: Array, count: int) -> Array:
-    """(members, count): the highest starts, passing over any that is close to a higher one. Means are standardised."""
+    """(members, count): the highest starts, passing over any that is close to a higher one."""
     means, log_dispersions, log_shares = components
+    means = means * np.exp(-log_dispersions.max(axis=2).min(axis=1) / 2)[:, None, None, None]
     marks = np.concatenate(
         [np.sort(part, axis=2) for part in (*np.moveaxis(means, -1, 0), log_dispersions / 4, log_shares / 2)], axis=2
     )

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+import lrreport
 from lrreport.assembly.kinds import assemble
 from lrreport.data.analysis_set import analysis_set
 from lrreport.data.load import load_datasets
@@ -31,6 +32,11 @@ def model_of(frame, model, columns=None):
 
 def pair_of(frame, first, second, columns=None):
     return prepare_pair(*_loaded(frame, first, second, columns))
+
+
+def run(frame, first, second, columns=None, **comparison):
+    plan = plan_of(first, second, columns, **comparison) | {"settings": {"replicates": 19}}
+    return lrreport.run(plan, frame).comparisons["main"]
 
 
 def spec(family, formula, **keys):

@@ -46,7 +46,10 @@ def test_coefficients_and_standard_errors_are_those_of_r(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in FITS if not name.startswith(("bent", "mixture", "dispersion", "inflated_binomial"))]
+    "name", [name for name in FITS if not name.startswith(("mixture", "dispersion", "inflated_binomial"))]
 )
 def test_statsmodels_agrees(name):
-    assert cross_check(fitted(name)).agrees
+    fit = fitted(name)
+    check = cross_check(fit)
+
+    assert check.agrees if check else fit.separation  # statsmodels gives up on a maximum at infinity

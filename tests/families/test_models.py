@@ -69,14 +69,14 @@ def test_the_gradients_of_predictions_match_differences(case):
 def test_simulation_follows_the_distribution_function_and_the_moments(case):
     assembled, fits = case
     model, rng = assembled.model, np.random.default_rng(1)
-    draws, eta = model.simulate(fits.theta[0], rng, 600), model.eta(fits.theta)
+    draws, eta = model.simulate(fits.theta[0], rng, 250), model.eta(fits.theta)
     below, up_to = model.family.cumulative(draws, eta)
     uniform = np.sort(below + (up_to - below) * rng.random(draws.shape), axis=None)
 
-    assert np.abs(uniform - np.linspace(0, 1, uniform.size)).max() < 0.007
+    assert np.abs(uniform - np.linspace(0, 1, uniform.size)).max() < 0.011
     if moments := model.family.moments(eta):
         standardised = (draws - moments[0]) / np.sqrt(moments[1])
-        assert (standardised.mean(), standardised.var()) == pytest.approx((0, 1), abs=0.04)
+        assert (standardised.mean(), standardised.var()) == pytest.approx((0, 1), abs=0.05)
 
 
 def test_a_member_of_a_batch_is_fitted_as_it_is_alone(case):

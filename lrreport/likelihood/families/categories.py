@@ -122,9 +122,6 @@ class Multinomial(Categorical):
         value = sum((is_it * odds for is_it, odds in zip(seen, eta, strict=True)), -log_total)
         return Terms(value, [a - b for a, b in zip(seen, chances[1:], strict=True)], share_curvature(chances[1:]))
 
-    def expected(self, y: Array, eta: Eta) -> Curvature | None:
-        return self.terms(y, eta).curvature if len(eta) == 1 else None
-
     def chances(self, eta: Eta) -> Array:
         return np.array(shares_of([np.zeros((1, 1)), *eta])[0])
 
