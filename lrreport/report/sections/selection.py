@@ -1,0 +1,64 @@
+"""What the sections on term tables, searches and candidate sets share."""
+
+from lrreport.report.document import Document
+from lrreport.report.markup import Markup, code, joined, markup, named, sentence
+from lrreport.report.sections import shared
+from lrreport.results import Results
+from lrreport.results.comparison import Comparison
+from lrreport.results.fit import Fit
+from lrreport.results.selection import Analysis
+
+_NOUNS = {"table": "Term table", "search": "Search", "candidates": "Candidate models"}
+_MODULES = {"table": "term_tables", "search": "searches", "candidates": "candidates"}
+
+
+def analyses(results: Results) -> list[tuple[str, str, Analysis]]:
+    """Each one's kind, name and record."""
+    kinds = zip(_NOUNS, (results.tables, results.searches, results.candidates), strict=True)
+    return [(kind, name, each) for kind, section in kinds for name, each in section.items()]  # type: ignore[attr-defined]
+
+
+def title(kind: str, name: str) -> str:
+    return f"{_NOUNS[kind]}: {name}"
+
+
+def module(kind: str) -> str:
+    """The section that has `answer` and `methods` for this kind."""
+    return _MODULES[kind]
+
+
+def population(results: Results, analysis: Analysis) -> Markup:
+    fields = analysis.model_dump(include={"data", "where", "unit", "units"})
+    return shared.population(results, Comparison(verdict="valid", models=[], rows=analysis.row_count, **fields))
+
+
+def model(name: str, fit: Fit) -> Markup:
+    return markup("{}, {} ({})", named(name), code(shared.shortened(fit.formula, 400)), shared.specification(fit))
+
+
+def refusal(analysis: Analysis) -> Markup:
+    errors = [finding for finding in analysis.findings if finding.severity == "error"]
+    return markup("**Refused.** {}", joined(sentence(text) for each in errors for text in (each.message, each.remedy)))
+
+
+def status_table(doc: Document, results: Results, planned: bool) -> Markup:
+    """Those that were prespecified, or else the rest."""
+    rows = [
+        [doc.link(kind, name, name), _NOUNS[kind], shared.STATUS[each.provenance], _scope(kind, name, results)]
+        for kind, name, each in analyses(results)
+        if (each.provenance in ("locked", "declared")) == planned
+    ]
+    caption = (
+        "Prespecified tables and candidate sets." if planned else "Exploratory tables, searches and candidate sets."
+    )
+    note = "None of these is in the family of hypotheses that is adjusted for multiplicity."
+    return doc.table(caption, ["Analysis", "Kind", "Status", "Scope"], rows, note, "llll")
+
+
+def _scope(kind: str, name: str, results: Results) -> str:
+    if kind == "table":
+        return f"Terms tested: {len(results.tables[name].rows):,}"
+    if kind == "candidates":
+        return f"Models ranked: {len(results.candidates[name].models):,}"
+    search = results.searches[name]
+    return f"Terms searched: {len(search.scope):,}; models fitted: {search.visited or 0:,}"
