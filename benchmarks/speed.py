@@ -22,7 +22,8 @@ import pandas as pd
 import lrreport
 
 R_LOOP = """
-a <- commandArgs(TRUE); d <- read.csv(a[1]); small <- as.formula(a[3]); large <- as.formula(a[4]); count <- as.integer(a[5])
+a <- commandArgs(TRUE); d <- read.csv(a[1]); count <- as.integer(a[5])
+small <- as.formula(a[3]); large <- as.formula(a[4])
 if (a[2] == "negative_binomial") {
   null <- MASS::glm.nb(small, d)
   refit <- function(y) { d$y <- y; for (f in c(small, large)) MASS::glm.nb(f, d, init.theta = null$theta) }

@@ -1,6 +1,7 @@
 """Array types, and the few array routines that several layers need."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def pieces(count: int, width: int = 1, cells: int = CACHE_CELLS) -> Iterator[sli
 def sum_by(groups: Array, values: Array, count: int | None = None) -> Array:
     """Add up the rows of `values`, which is (rows, ...), within groups numbered from 0."""
     count = int(groups.max()) + 1 if count is None else count
-    columns = values.reshape(len(values), -1).T
+    columns = values.reshape(len(values), prod(values.shape[1:])).T
     sums = np.array([np.bincount(groups, column, count) for column in columns]).T
     return sums.reshape(count, *values.shape[1:])
 

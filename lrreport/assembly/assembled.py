@@ -207,6 +207,13 @@ class Assembled:
         return (self.spec.family, self.spec.link_name) == ("gaussian", "identity")
 
     @property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is concave in the mean's parameters, and so has one maximum in them."""
+        family, link = self.spec.family.removeprefix("quasi"), self.spec.link_name
+        concave = {"gaussian": ["identity"], "gamma": ["log", "inverse"], "negative_binomial": ["log"]}
+        return family in ("binomial", "poisson") or link in concave.get(family, ())
+
+    @property
     def estimates_scale(self) -> bool:
         """Whether the variance is a free multiple of a function of the mean, so that t and F apply."""
         free = self.spec.family in ("gaussian", "gamma", "inverse_gaussian") and self.spec.dispersion is None
@@ -291,6 +298,10 @@ class Assembled:
             return []
         message = f"In {self.name!r} the dispersion is estimated at zero, so the fit is the Poisson one."
         return [Finding(code="boundary", severity="note", message=message)]
+
+    def unbounded(self) -> tuple[str, str] | None:
+        """Why these responses leave the model no maximum, with what to use instead, where that shows without a fit."""
+        return None
 
     def withheld(self, theta: Array, variable: str | None = None) -> tuple[Array, str] | None:
         """Orthonormal directions of θ, (p, k), along which this fit supports no interval or test, and why.

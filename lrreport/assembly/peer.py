@@ -68,4 +68,5 @@ def statsmodels_glm(assembled: "Assembled") -> tuple[str, float | None, Array] |
             value = loglik(fit, dispersion) if assembled.has_likelihood else None
         except (ValueError, np.linalg.LinAlgError):
             return None
-    return ("statsmodels GLM", value, to_theta @ fit.params) if fit.converged else None
+    in_range = name == "gaussian" or (fit.mu >= 0).all()  # statsmodels does not keep a mean within its range
+    return ("statsmodels GLM", value, to_theta @ fit.params) if fit.converged and in_range else None

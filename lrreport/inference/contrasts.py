@@ -16,7 +16,8 @@ from lrreport.inference.contrast_targets import (
     contrast_targets,
     settings_of,
 )
-from lrreport.inference.intervals import Estimator, Hypothesis, Variance, Wanted
+from lrreport.inference.fitted import Fitted
+from lrreport.inference.intervals import Estimator, Hypothesis, Variance, Wanted, without_limits
 from lrreport.inference.population import check_population_variance, population_variance
 from lrreport.plan import schema
 from lrreport.results.base import Estimate
@@ -108,19 +109,35 @@ def estimate_targets(
     targets: Mapping[str, Standardised | Combination | Between],
     hypothesis: Hypothesis,
 ) -> dict[str, Estimate]:
-    """By the delta method, unless the fit is separated or simulation has found large-sample theory wanting."""
+    """By the delta method, unless separation, simulation or too few units have shown that to be unsound."""
     fit = estimator.fit
     wanted = {key: _wanted(request, estimator, target) for key, target in targets.items() if target.estimable}
-    doubtful = fit.separation or estimator.reference.simulated or estimator.reference.robust_score
-    profile = doubtful and fit.assembled.spec.estimation == "ml" and not any(w.further for w in wanted.values())
-    if profile and not estimator.reference.f_of and estimator.can_profile(len(wanted), request.variance):
-        found = estimator.profiled(list(wanted.values()), hypothesis, test=True)[0]
-    else:
-        found = [estimator.wald(each, hypothesis, request.variance) for each in wanted.values()]
-    estimates = dict(zip(wanted, found, strict=True))
+    estimates = {key: estimator.wald(each, hypothesis, request.variance) for key, each in wanted.items()}
+    separated = [key for key in wanted if request.variance != "population" and _rests_on_separation(fit, targets[key])]
+    doubtful = list(wanted) if estimator.reference.simulated or estimator.reference.robust_score else separated
+    doubtful = [key for key in doubtful if not wanted[key].further and fit.assembled.spec.estimation == "ml"]
+    estimates |= {key: without_limits(estimates[key]) for key in separated}
+    # An overdispersed fit's profile is scaled by its dispersion, which serves where its sandwich cannot.
+    variance = "model" if estimator.reference.f_of else request.variance
+    if doubtful and estimator.can_profile(len(doubtful), variance):
+        found = estimator.profiled([wanted[key] for key in doubtful], hypothesis, test=True)[0]
+        estimates |= dict(zip(doubtful, found, strict=True))
     return {
         key: estimates.get(key, Estimate(note="not estimable: it needs a cell that has no rows")) for key in targets
     }
+
+
+def _rests_on_separation(fit: Fitted, target: Standardised | Combination | Between) -> bool:
+    """A small site with no events leaves a contrast sound. An arm with none, or a `by` level with none, does not."""
+    if isinstance(target, Between):
+        return any(_rests_on_separation(fit, part) for part in (target.row, target.first))
+    if isinstance(target, Combination) or not fit.is_separated:
+        return isinstance(target, Combination) and fit.infinite(target.weights) is not None
+    moved = np.zeros(fit.model.size)
+    mixture = np.random.default_rng(0).uniform(1, 2, len(target.rows))  # moves along every way in which any row moves
+    for one, other in zip(*(arm.model.predictors for arm in target.arms), strict=True):
+        moved[fit.model.blocks[one.name]] = (one.basis - other.basis) @ mixture
+    return any(found.affects(moved) or np.isin(target.rows, found.rows).all() for found in fit.separation.values())
 
 
 def _wanted(request: Request, estimator: Estimator, target: Standardised | Combination | Between) -> Wanted:

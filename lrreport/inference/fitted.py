@@ -1,6 +1,6 @@
 """A model fitted to the observed data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
 from lrreport.inference.pair import Pair
 from lrreport.likelihood.model import Model, Sample
-from lrreport.likelihood.newton import Fits, inverse_root
+from lrreport.likelihood.newton import inverse_root
 from lrreport.likelihood.regression import Regression
 from lrreport.likelihood.separation import Separation
 from lrreport.results.base import Finding
@@ -133,6 +133,8 @@ class Fitted:
         free_scale = self.assembled.estimates_scale
         if free_scale and (self.residual_df <= 0 or (spec.family == "gaussian" and self._residuals_vanish(y))):
             cause, remedy = "fits every row exactly, which leaves nothing to estimate the variance from", "fewer terms"
+        elif unbounded := self.assembled.unbounded():
+            cause, remedy = unbounded
         elif self.converged:
             return None
         elif not self.model.family.link.unit_free or (spec.family, spec.link_name) == ("binomial", "log"):
@@ -144,28 +146,33 @@ class Fitted:
         return Finding(code="not_converged", severity="error", message=message, remedy=f"Use {remedy}.")
 
     def _residuals_vanish(self, y: Array) -> bool:
-        residuals = y - self.model.family.link.inverse(self.eta[0])
-        return bool(np.abs(residuals).max() <= 1e-13 * np.abs(y).max())
+        assert self.moments is not None
+        return bool(np.abs(y - self.moments[0]).max() <= 1e-13 * np.abs(y).max())
 
 
-def fit_model(assembled: Assembled) -> Fitted:
-    return _fitted(assembled, assembled.model.fit(assembled.sample))
-
-
-def _fitted(assembled: Assembled, fits: Fits) -> Fitted:
-    return Fitted(assembled, fits.theta[0], float(fits.loglik[0]), bool(fits.converged[0]))
+def fit_model(assembled: Assembled, start: Array | None = None) -> Fitted:
+    """Climb from `start` or the model's own. Where it is cheap, other starts guard against a lesser maximum."""
+    model, sample = assembled.model, assembled.sample
+    fits = model.fit(sample, start)
+    others: list[Array | None] = [] if start is None else [None]
+    with np.errstate(all="ignore"):
+        if assembled.is_plain and not assembled.is_concave:
+            others += list(model.starts(sample))[1:]
+        for other in others if model.cost < _SECOND_START_COST else ():
+            again = model.fit(sample, other)
+            if not fits.converged[0] or again.loglik[0] > fits.loglik[0] + 1e-8:
+                fits = fits.improved(np.arange(1), again)
+        edged = not model.family.link.unit_free or assembled.spec.link_name == "log"
+        sound = not (edged and assembled.is_plain) or np.isfinite(model.log_densities(fits.theta, sample)).all()
+    return Fitted(assembled, fits.theta[0], float(fits.loglik[0]), bool(fits.converged[0] and sound))
 
 
 def fit_pair(pair: Pair) -> tuple[Fitted, Fitted]:
-    """The smaller fit and the larger. The larger climbs from the smaller, and where it is cheap from its own start."""
+    """The smaller fit and the larger, which climbs from the smaller and has failed if it ends below it."""
     smaller = fit_model(pair.smaller)
     if pair.nesting is None or not smaller.converged:
         return smaller, fit_model(pair.larger)
-    model, sample = pair.larger.model, pair.larger.sample
-    fits = model.fit(sample, pair.nesting.embedding.start(smaller.theta[None], model, sample))
-    if model.cost < _SECOND_START_COST or fits.loglik[0] < smaller.maximum - 1e-6:
-        again = model.fit(sample)
-        if not fits.converged[0] or again.loglik[0] > fits.loglik[0] + 1e-8:
-            fits = fits.improved(np.arange(1), again)
-    reached = fits.loglik >= smaller.maximum - 1e-4 - 1e-11 * abs(smaller.maximum)
-    return smaller, _fitted(pair.larger, Fits(fits.theta, fits.loglik, fits.converged & reached))
+    start = pair.nesting.embedding.start(smaller.theta[None], pair.larger.model, pair.larger.sample)
+    larger = fit_model(pair.larger, start)
+    reached = larger.maximum >= smaller.maximum - 1e-4 - 1e-11 * abs(smaller.maximum)
+    return smaller, replace(larger, converged=larger.converged and reached)

@@ -90,6 +90,8 @@ class Reference:
         return self.factor * plain
 
     def p(self, root: float) -> float:
+        if self.f_of:  # contrasts are profiled under F only for counts, whose ratio is the fall in deviance
+            return float(special.fdtrc(1, self.f_of.residual_df, root**2 / self.f_of.dispersion))
         return self.law.p(root**2) if self.law else float(special.chdtrc(1, root**2 / self.factor))
 
 
@@ -204,13 +206,14 @@ class Estimator:
         profiler = (
             RobustProfiler(self.fit, targets, self.blocks) if variance == "robust" else Profiler(self.fit, targets)
         )
-        limits = profiler.limits(np.full(len(live), cutoff))
+        limits = profiler.limits(cutoff)
         nulls = np.array(hypothesis.nulls)
         which = np.arange(len(live)).repeat(len(nulls))
         roots = -profiler.roots(which, np.tile(nulls, len(live))).reshape(len(live), -1) if test else None
         curves = {}
         for place, k in enumerate(live):
-            if np.isnan(limits[place]).any():  # a fit failed, as at the edge of a link's range; Wald's limits stay
+            if np.isnan(limits[place]).any():  # as at the edge of a link's range, where Wald's limits can stay
+                estimates[k] = without_limits(estimates[k]) if self.fit.is_separated else estimates[k]
                 continue
             shown = wanted[k].shown
             with np.errstate(over="ignore"):
@@ -222,6 +225,11 @@ class Estimator:
                     values, falls = profiler.curve(place, limits[place])
                     curves[k] = Profile(curve=Curve(x=shown(values).tolist(), y=falls.tolist()), cutoff=cutoff)
         return estimates, curves
+
+
+def without_limits(row: Estimate) -> Estimate:
+    """For an estimate that rests on separated rows, where Wald's limits would be far too narrow."""
+    return Estimate(estimate=row.estimate, infinite=row.infinite, note=row.note or "no limits under separation")
 
 
 def _df_text(df: float) -> str:

@@ -56,7 +56,13 @@ class Pair:
 
 
 def prepare_pair(dataset: Dataset, specs: Mapping[str, schema.Model], wheres: Iterable[Node | None] = ()) -> Pair:
-    """Form the analysis set of two models and set them side by side on it."""
+    return pair_of(*assemble_together(dataset, specs, wheres))
+
+
+def assemble_together(
+    dataset: Dataset, specs: Mapping[str, schema.Model], wheres: Iterable[Node | None] = ()
+) -> list[Assembled]:
+    """Form the analysis set of several models and assemble each on it."""
     models = list(specs.values())
     rows = analysis_set(dataset, models, wheres, repeat=all(model.frequency for model in models))
     assembled, problems = [], Problems()
@@ -64,7 +70,7 @@ def prepare_pair(dataset: Dataset, specs: Mapping[str, schema.Model], wheres: It
         with problems.at():
             assembled.append(assemble(name, spec, rows))
     problems.raise_any()
-    return pair_of(*assembled)
+    return assembled
 
 
 def pair_of(first: Assembled, second: Assembled) -> Pair:

@@ -7,19 +7,20 @@ fit gives a point of the profile, near c, along with the profile's slope there, 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.assembly.coefficients import Length, Target, floor_of
+from lrreport.assembly.coefficients import Target, floor_of
 from lrreport.inference.fitted import Fitted
+from lrreport.inference.limit_search import LimitSearch
 from lrreport.inference.robust import sandwich
 from lrreport.likelihood.newton import Local, inverse_root
 
-_STIFFNESS = 100.0  # ρ, in units of the target's precision
-_FARTHEST = 300.0  # standard errors; a limit beyond this is open
+_STIFFNESS = 30.0  # ρ, in units of the target's precision
+_MOST_BENT = 20_000  # rows times parameters; with more, the likelihood is seldom flat
 _CURVE_POINTS = 15
 
 
@@ -35,6 +36,9 @@ class Points(NamedTuple):
 class Profiler:
     fit: Fitted
     targets: Sequence[Target]
+
+    farthest: ClassVar[float] = 200  # standard errors; a limit beyond this is open
+    exact_slope: ClassVar[bool] = True
 
     @cached_property
     def _anchor(self) -> Array:
@@ -70,23 +74,47 @@ class Profiler:
         root = inverse_root(information + np.diag(model.reach**-2.0), list(model.blocks.values()))
         return self._evaluate(every, self.fit.theta[None])[0], centre, np.linalg.norm(gradients @ root, axis=1)
 
+    def _bend(self, which: Array, theta: Array, gradient: Array, pull: Array) -> Array | float:
+        """The downward part of the curvature that the targets' own bend gives the penalty, by differences.
+
+        Where the likelihood is nearly flat, as it is near separation or a zero variance, the climb zigzags without it.
+        """
+        count, size = gradient.shape
+        if self._straight[which].all() or size * self.fit.model.rows > _MOST_BENT:
+            return 0.0
+        moved = np.broadcast_to(theta, gradient.shape)[:, None] + np.diag(self._nudges)
+        change = (
+            self._evaluate(which.repeat(size), moved.reshape(-1, size))[1].reshape(count, size, size)
+            - gradient[:, None]
+        )
+        scaled = np.nan_to_num(-pull[:, None, None] * change * self._nudges, posinf=0, neginf=0)
+        values, vectors = np.linalg.eigh((scaled + scaled.mT) / 2)
+        return (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT / np.outer(self._nudges, self._nudges)
+
+    @cached_property
+    def _nudges(self) -> Array:
+        return 1e-5 / np.sqrt(np.maximum(np.abs(np.diag(self.fit.information)), self.fit.model.reach**-2.0))
+
+    @cached_property
+    def _straight(self) -> Array:
+        every = np.arange(len(self.targets))
+        here, there = (self._evaluate(every, self._anchor + step * self._nudges)[1] for step in (0, 1e4))
+        return np.isclose(here, there, rtol=1e-9, atol=0).all(axis=1)
+
     def _points(self, which: Array, aims: Array, start: Array | None = None) -> Points:
         estimate, _, unit = (part[which] for part in self._frame)
         stiffness = _STIFFNESS / unit**2
 
         def penalty(theta: Array, members: Array) -> Local:
             value, gradient = self._evaluate(which[members], theta)
-            gap, pulled = aims[members] - value, stiffness[members, None] * gradient
-            curvature = pulled[:, :, None] * gradient[:, None]
-            for k, target in enumerate(self.targets[index] for index in which[members]):
-                if isinstance(target, Length):
-                    across = stiffness[members[k]] * target.matrix.T @ target.matrix - curvature[k]
-                    curvature[k] -= np.fmin(gap[k] / value[k], 0.02) * across
-            return Local(-0.5 * stiffness[members] * gap**2, gap[:, None] * pulled, curvature)
+            gap, rho = aims[members] - value, stiffness[members]
+            curvature = rho[:, None, None] * gradient[:, :, None] * gradient[:, None]
+            curvature += self._bend(which[members], theta, gradient, rho * gap)
+            return Local(-0.5 * rho * gap**2, (rho * gap)[:, None] * gradient, curvature)
 
         if start is None or not self._regular:
             start = np.repeat(self._anchor, len(which), axis=0)
-        fits = self.fit.model.fit(self.fit.sample, start, penalty=penalty, tolerance=1e-8)
+        fits = self.fit.model.fit(self.fit.sample, start, penalty=penalty, tolerance=1e-7)
         value = self._evaluate(which, fits.theta)[0]
         fall = 2 * (self.fit.maximum - fits.loglik) - stiffness * (aims - value) ** 2
         root = np.sign(value - estimate) * np.sqrt(np.maximum(fall, 0))
@@ -94,41 +122,22 @@ class Profiler:
             slope = stiffness * (aims - value) / root
         return Points(value, np.where(fits.converged, root, np.nan), aims - value, slope, fits.theta)
 
-    def limits(self, cutoffs: Array) -> Array:
-        """(targets, 2): where twice the fall reaches each cutoff. Infinite if it never does; NaN if a fit failed."""
-        which, side = np.repeat(np.arange(len(self.targets)), 2), np.tile([-1.0, 1.0], len(self.targets))
-        _, centre, unit = (part[which] for part in self._frame)
-        goal = np.sqrt(cutoffs)[which]
-        # The search is over the aim's distance from the anchor, outwards, in standard errors.
-        distance, near, far = goal.copy(), np.full(len(which), -np.inf), np.full(len(which), np.inf)
-        found, live, start = np.full(len(which), np.nan), np.arange(len(which)), None
-        floor = np.array([floor_of(target) for target in self.targets])[which]
-        depth = (centre - floor) / unit
-        room, near = np.where(side < 0, depth, np.inf), np.where(side < 0, near, -depth)
-        for _ in range(40):
-            distance = np.minimum(distance, room)
-            outwards = side[live] * unit[live]
-            points = self._points(which[live], centre[live] + outwards * distance[live], start)
-            root = side[live] * points.root
-            short = root < goal[live]
-            near[live[short]], far[live[~short]] = distance[live[short]], distance[live[~short]]
-            with np.errstate(all="ignore"):
-                limit = points.value + side[live] * (goal[live] - root) / points.slope
-                newton = (limit + points.pull * goal[live] / root - centre[live]) / outwards
-            met = np.abs(root - goal[live]) < 1e-3
-            flat = short & ((distance[live] > _FARTHEST) | ((np.abs(root) < 1e-3) & (distance[live] > 20)))
-            # A bounded function, such as a risk, stops at its bound however hard it is pulled.
-            stopped = np.abs(points.pull / outwards) > distance[live] / 2
-            found[live[met]] = limit[met]
-            found[live[flat]] = np.where(stopped, points.value, side[live] * np.inf)[flat]
-            bottom = short & (distance[live] >= room[live])
-            found[live[bottom]], met = floor[live[bottom]], met | bottom
-            distance[live] = _next_distance(newton, distance[live], near[live], far[live])
-            going = ~met & ~flat & (far[live] - near[live] > 1e-5)
-            live, start = live[going], np.where(np.isnan(root)[:, None], self._anchor, points.theta)[going]
-            if not live.size:
-                break
-        return found.reshape(-1, 2)
+    def limits(self, cutoff: float) -> Array:
+        """(targets, 2): where twice the fall reaches `cutoff`. Infinite if it never does; NaN if the fits fail."""
+        _, centres, units = self._frame
+        searches = [
+            LimitSearch(centre, side * unit, np.sqrt(cutoff), floor_of(target), self.farthest)
+            for target, centre, unit in zip(self.targets, centres, units, strict=True)
+            for side in (-1, 1)
+        ]
+        live, start = np.arange(len(searches)), None
+        while live.size:
+            points = self._points(live // 2, np.array([searches[k].aim for k in live]), start)
+            for place, k in enumerate(live):
+                searches[k].update(points.value[place], points.root[place], points.slope[place], self.exact_slope)
+            going = np.array([searches[k].limit is None for k in live])
+            live, start = live[going], np.where(np.isnan(points.root)[:, None], self._anchor, points.theta)[going]
+        return np.array([search.limit for search in searches]).reshape(-1, 2)
 
     def roots(self, which: Array, values: Array) -> Array:
         """The signed root of twice the fall in log-likelihood where target `which[k]` is held at `values[k]`."""
@@ -154,6 +163,9 @@ class RobustProfiler(Profiler):
 
     blocks: Array
 
+    farthest = 20
+    exact_slope = False
+
     def _points(self, which: Array, aims: Array, start: Array | None = None) -> Points:
         points = super()._points(which, aims, start)
         root, slope = np.full((2, len(which)), np.nan)
@@ -166,11 +178,3 @@ class RobustProfiler(Profiler):
                 root[k] = -np.sign(t) * special.ndtri(special.stdtr(parts.df(gradient), -abs(t)))
                 slope[k] = root[k] / t / se
         return points._replace(root=root, slope=slope)
-
-
-def _next_distance(newton: Array, distance: Array, near: Array, far: Array) -> Array:
-    """Newton's proposal where it stays inside the bracket and is no wild leap; else halve or widen the bracket."""
-    stride = 2 * np.abs(distance) + 2
-    lowest, highest = np.maximum(near, distance - stride), np.minimum(far, distance + stride)
-    fallback = np.where(np.isinf(far), highest, np.where(np.isinf(near), lowest, (lowest + highest) / 2))
-    return np.where((newton > lowest) & (newton < highest), newton, fallback)

@@ -85,7 +85,7 @@ def maximise(
             step[moved] = _limited(newton, theta[moved], reach)
             # Where the objective bends upwards a small decrement is a flat start, not a summit.
             done = moved[decrement[moved] < np.where(concave, tolerance, min(tolerance, 1e-9))]
-            theta[done] += step[done]
+            theta[done] += step[done] * (1 - 1e-4)  # just short, in case the summit is the very edge of the domain
             value[done] += decrement[done] / 2
             converged[done] = True
             step[stuck] *= 0.3

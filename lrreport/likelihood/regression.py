@@ -1,6 +1,6 @@
 """Independent rows from any family."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -41,6 +41,19 @@ class Regression(Model):
                     total[:, blocks[j], blocks[i]] = part.mT
         return total
 
+    def starts(self, sample: Sample) -> Iterator[Array]:
+        """The usual ones, then least squares on the guesses with the weights that they imply, as R starts."""
+        for theta in super().starts(sample):
+            yield theta
+        eta, block = self.eta(theta, sample), self.blocks[self.predictors[0].name]
+        guess = self.family.guess(sample.y, eta, 0)
+        if self.predictors[0].size and (expected := self.family.expected(sample.y, [guess, *eta[1:]])):
+            weights = np.nan_to_num(sample.weigh(expected[0, 0]) + 0 * eta[0], posinf=0)
+            pull = self.predictors[0].total(weights * (guess - eta[0]))
+            theta = theta.copy()
+            theta[:, block] += (np.linalg.pinv(self._crossed[0, 0](weights), hermitian=True) @ pull[..., None])[..., 0]
+            yield theta
+
     def _expected(self, theta: Array, sample: Sample) -> Curvature | None:
         """As in R, a generalised linear model uses the expected information, and a richer model the observed."""
         plain = all(predictor.is_constant for predictor in self.predictors[1:])
@@ -53,9 +66,20 @@ class Regression(Model):
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         expected = self.family.expected(sample.y, self.eta(theta[None], sample))
         if expected is None:
-            return super().information_roots(theta, sample)
+            return self._observed_roots(theta, sample)
         # The predictors are orthogonal, and those after the mean have too little leverage to matter.
         return self._by_row([np.sqrt(sample.weigh(expected[0, 0]))]), np.arange(self.rows)
+
+    def _observed_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        """The roots of each row's own curvature in the predictors, less any upward bend."""
+        terms = self.family.terms(sample.y, self.eta(theta[None], sample))
+        count = len(terms.score)
+        each = np.zeros((self.rows, count, count))
+        for (i, j), part in terms.curvature.items():
+            each[:, j, i] = sample.weigh(part)[0]
+        values, vectors = np.linalg.eigh(each)
+        roots = (vectors * np.sqrt(np.maximum(values, 0))[:, None]).T
+        return np.vstack([self._by_row(root) for root in roots]), np.tile(np.arange(self.rows), count)
 
     def scores(self, theta: Array, sample: Sample) -> Array:
         terms = self.family.terms(sample.y, self.eta(theta[None], sample))

@@ -124,3 +124,14 @@ def test_a_wrong_contrast_is_an_input_error_at_its_key(keys, says, trial):
     with pytest.raises(lrreport.InputError, match=says) as caught:
         contrast(trial, "normal ~ log(x) + arm", **keys)
     assert "comparisons.main.contrasts.c" in str(caught.value)
+
+
+def test_separation_in_a_nuisance_level_leaves_walds_limits_but_not_within_that_level(trial):
+    quiet = trial.assign(binary=trial.binary.mask(trial.w == 4, 0), level=trial.w.astype(str).radd("w"))
+    overall, within = (
+        contrast(quiet, "binary ~ level + arm", "binomial", **ARMS, **by) for by in ({}, {"by": "level"})
+    )
+    assert overall.rows["all"].interval == within.rows["w1"].interval == "Wald"
+    empty = within.rows["w4"]
+    assert (empty.estimate, empty.interval) == (approx(0, abs=1e-6), "profile likelihood")
+    assert empty.upper - empty.lower > 0.02

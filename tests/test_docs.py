@@ -1,0 +1,69 @@
+"""The docs' commands and plans run as they are printed, and their links lead somewhere."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from lrreport.cli import run_command
+from lrreport.plan.load import load_plan
+from lrreport.results.base import Code
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:`(?P<file>[\w./-]+)`:\n\n)?^```(?P<kind>\w+)\n(?P<text>.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def run_line(line):
+    words = shlex.split(line, comments=True)
+    if words[:1] == ["cd"]:
+        os.chdir(words[1])
+    elif words[:1] == ["lrreport"] and not re.search(r"[|>;&]", line.partition("#")[0]):
+        expected = re.search(r"#.*exits (?:with )?(\d)", line)
+        assert run_command(words[1:]) == (int(expected[1]) if expected else 0), line
+    elif words:
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_works_from_top_to_bottom(page, tmp_path, monkeypatch):
+    """A block that follows "`NAME`:" is saved under that name. A `bash` block is set-up, which other tests cover."""
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text(encoding="utf-8"), {}
+    for block in BLOCK.finditer(text):
+        if block["kind"] == "yaml" and block["text"].startswith("lrreport: 1"):
+            saved = Path(block["file"] if (block["file"] or "").endswith(".yaml") else "shown.yaml")
+            saved.write_text(block["text"], encoding="utf-8")
+            assert load_plan(saved).plan.analyses
+        elif block["kind"] == "sh":
+            for line in block["text"].replace("\\\n", " ").splitlines():
+                run_line(line)
+        elif block["kind"] == "python":
+            exec(compile(block["text"], page.name, "exec"), names)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), anchor
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_finding_is_documented():
+    documented = re.findall(
+        r"^\| `(\w+)` \|", (ROOT / "docs" / "findings.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    assert sorted(documented) == sorted(get_args(Code))
