@@ -2,7 +2,7 @@
 
     python benchmarks/families.py [NAME ...]
 
-Each figure is the CPU time of one replicate (simulate, then fit both models) on one core. It needs Rscript and R's pscl,
+Each figure is the CPU time of one replicate (simulate, then fit both models) on one core. It needs R with pscl,
 glmmTMB, ordinal, nnet, segmented and mclust. Each is called as its manual shows, with standard errors off where that
 is an option. mclust makes one start and segmented ten restarts, where lrreport searches for the highest maximum.
 """

@@ -53,6 +53,8 @@ class MixtureRegression(Regression):
 
     @property
     def cost(self) -> float:
+        if self._coarse:
+            return 3 * super().cost + self._coarse.cost
         return super().cost * (self.count - 1) * (20 if self._is_linear_normal else 100)
 
     @cached_property

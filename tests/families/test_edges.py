@@ -96,9 +96,9 @@ def test_a_group_of_zeros_adds_no_parameter_to_a_hurdles_counts():
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (spec("poisson", "I(positive - 1) ~ x", truncated="zero"), "hurdle"),
+        (spec("poisson", "I(positive - 1) ~ x", truncated="zero"), "above 0"),
         (spec("binomial", "event ~ x", zero_inflation="~ 1"), "one trial"),
-        (spec("beta", "I(100 * share) ~ x"), "between 0 and 1"),
+        (spec("beta", "I(100 * share) ~ x"), "below 1"),
         (spec("ordinal", "g ~ x"), "order"),
         (spec("ordinal", "grade ~ 0 + x"), "thresholds"),
         (spec("multinomial", "z ~ x"), "limit"),

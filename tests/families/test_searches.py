@@ -103,3 +103,11 @@ def test_components_far_narrower_than_the_data_are_told_apart():
     fit = fit_model(model_of({"y": y}, spec("gaussian", "y ~ 1", components=3, shared_dispersion=True)))
 
     assert fit.model.components(fit.theta).means.ravel() == pytest.approx([0, 7, 5000], abs=0.3)
+
+
+def test_a_change_point_model_held_within_fewer_columns_is_the_smaller_model():
+    larger, smaller = (model_of(table(), spec("binomial", f"event ~ x + {z} changepoint(x)")) for z in ("z +", ""))
+    within = np.diag([1.0, 1, 0, 1, 1])[None]
+    held = larger.model.fit(larger.sample, np.zeros((1, 5)), within=within)
+
+    assert held.loglik[0] == pytest.approx(fit_model(smaller).loglik, abs=1e-6)
