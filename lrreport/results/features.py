@@ -7,6 +7,14 @@ from lrreport.results.base import Curve, Estimate, Number, Points, Record
 Status = Literal["ok", "separated", "faint", "all_zero", "constant", "not_estimable", "not_converged"]
 
 
+class Filter(Record):
+    """A feature enters the adjustment if its normalised counts have this `mean`, and reach `count` in `samples`."""
+
+    mean: float
+    count: float
+    samples: int
+
+
 class Cloud(Record):
     """A scatter of features, thinned where it is dense."""
 
@@ -75,7 +83,7 @@ class Features(Record):
     counts: bool  # whether it holds counts
     statuses: dict[Status, int]
     size_factors: str | None  # the method or the column
-    least_mean: Number = None  # the filter's threshold
+    filter: Filter | None = None
     df2: Number = None  # the median denominator degrees of freedom of an F test
     dispersions: Dispersions | None = None
     effects: dict[str, FeatureEffect] = {}  # by the stem of their columns in the table

@@ -78,7 +78,7 @@ class PreparedFeatures:
             counts=measured.counts,
             statuses=summary.statuses(tested),
             size_factors=measured.method,
-            least_mean=measured.least_mean if self.source.filter == "auto" else None,
+            filter=measured.filter if self.source.filter == "auto" else None,
             df2=summary.median(tested.columns.get("df2"), tested),
             dispersions=summary.dispersions(measured, tested, drawn),
             effects=summary.effect_records(measured, tested, self.effects, settings.alpha, drawn),

@@ -5,6 +5,8 @@ step is in V = noise + α, in which that likelihood is nearly that of a chi-squa
 as an unbiased estimate must not.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from lrreport.arrays import Array
@@ -13,6 +15,9 @@ from lrreport.inference.features.moderation import Own
 from lrreport.inference.features.strata import Strata, factors_of
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.predictor import CrossProduct
+
+if TYPE_CHECKING:
+    from lrreport.likelihood.mixed.factor import Factor
 
 _TOLERANCE = 0.5
 
@@ -23,24 +28,49 @@ def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
     with np.errstate(all="ignore"):
         fits = model.fit(sample, tolerance=_TOLERANCE)
         theta = np.where(fits.converged[:, None], fits.theta, next(model.starts(sample)))
-        eta, dispersion = model.eta(theta, sample), np.exp(theta[:, place.start])
+        eta, dispersion = _predictors(model, theta, sample), np.exp(theta[:, place.start])
         variance, counting = (moments_of(model, [eta[0], eta[1] - fall])[1] for fall in (0, np.inf))
         shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
-        if strata.effects:
-            lost, first, second = _traces_by_design(strata, present, shares)
+        weights = _weights(model, sample, eta) * present
+        if factors := factors_of(model):
+            lost, first, second = _traces_by_design(
+                strata, present, shares * _free_within(factors[0], weights, present)
+            )
         else:
-            lost, first, second = _traces(model, sample, eta, shares)
+            lost, first, second = _traces(model.predictors[0].basis, weights, shares)
         total = dispersion * first / second
         step = 1 + (2 * dispersion * _efficient_score(model, theta, sample, shares) + lost) / first
         estimate = np.where(fits.converged, total * np.maximum(step, 0.01), np.nan)
         return Own(estimate, np.maximum(total - dispersion, 0), first**2 / second), np.delete(theta, place, axis=1)
 
 
-def _traces(model: Model, sample: Sample, eta: list[Array], shares: Array) -> tuple[Array, Array, Array]:
-    """tr HS, tr MS and tr MSMS, for the hat matrix H, M = I − H, and `shares` on the diagonal of S."""
-    expected, basis = model.family.held().expected(sample.y, eta), model.predictors[0].basis
+def _predictors(model: Model, theta: Array, sample: Sample) -> list[Array]:
+    """With the predicted random effects, if any."""
+    mean, *others = model.eta(theta, sample)
+    if factors_of(model):
+        from lrreport.likelihood.mixed.system import spread
+
+        mean = mean + spread(model.factors, model.loadings(theta), model.conditional(theta, sample)[0])[0]
+    return [mean, *others]
+
+
+def _weights(model: Model, sample: Sample, eta: list[Array]) -> Array:
+    expected = model.family.held().expected(sample.y, eta)
     assert expected is not None
-    weights = np.nan_to_num(sample.weigh(expected[0, 0]) * np.ones_like(shares), posinf=0)
+    return np.nan_to_num(sample.weigh(expected[0, 0]), posinf=0)
+
+
+def _free_within(factor: "Factor", weights: Array, present: Array) -> Array:
+    """A row that outweighs the others of its level is fitted by the level's effect, and says little about α.
+
+    This is each row's share that is left free, against what it would be among equal rows.
+    """
+    sizes, totals = (factor.by_row(factor.sums(part)) for part in (present * 1.0, weights))
+    return np.where(sizes > 1, np.nan_to_num((1 - weights / totals) / (1 - 1 / sizes)), 1)
+
+
+def _traces(basis: Array, weights: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """tr HS, tr MS and tr MSMS, for the hat matrix H, M = I − H, and `shares` on the diagonal of S."""
     crossed = CrossProduct(basis, basis)
     information, once, twice = (crossed(weights * shares**power) for power in range(3))
     ridge = 1e-12 * np.trace(information, axis1=1, axis2=2) + 1e-100

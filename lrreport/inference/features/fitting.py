@@ -62,6 +62,7 @@ class Reader:
 class Job:
     smaller: Model
     larger: Model
+    quick: Model  # the larger, by Laplace's approximation where it has an integral: enough for standard errors
     embedding: Embedding
     reader: Reader
     strata: Strata
@@ -114,7 +115,7 @@ class Job:
         """Standard errors come from the observed information."""
         if not len(self.gradients):
             return np.empty((len(theta), 0)), np.empty((len(theta), 0))
-        curvature = np.nan_to_num(local_of(self.larger, theta, sample).curvature, posinf=0, neginf=0)
+        curvature = np.nan_to_num(local_of(self.quick, theta, sample).curvature, posinf=0, neginf=0)
         # Variances are orthogonal to the mean, and on a boundary their curvature says nothing.
         kept = self.gradients.any(axis=0)
         for predictor in self.larger.predictors:
@@ -128,7 +129,7 @@ class Job:
 
         Returns which features are separated.
         """
-        model, separated = self.larger, np.zeros(len(theta), dtype=bool)
+        model, separated = self.quick, np.zeros(len(theta), dtype=bool)
         sample = sample.take(chosen := np.flatnonzero(unbounded.any(axis=1)))
         if not chosen.size or 0 not in (escapes := model.family.escapes(sample.y)):
             return separated

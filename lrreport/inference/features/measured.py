@@ -18,10 +18,12 @@ from lrreport.inference.pair import Pair, prepare_pair
 from lrreport.plan import schema
 from lrreport.plan.families import BINOMIAL, COUNTS
 from lrreport.plan.syntax import Call, Name, Node
+from lrreport.results.features import Filter
 
 _COUNTED = (*COUNTS, "quasipoisson")
 _FAMILIES = (*_COUNTED, *BINOMIAL, "gaussian", "gamma", "inverse_gaussian", "beta")
-_LEAST_MEAN, _LEAST_TOTAL = 1.0, 24.0  # normalised counts, below either of which a feature is faint
+_LEAST_MEAN, _LEAST_TOTAL, _LEAST_COUNT = 1.0, 24.0, 2.0  # normalised counts
+_SHARE_OF_GROUP, _LARGE_GROUP = 0.7, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +40,25 @@ class Measured:
         present = np.count_nonzero(~np.isnan(self.matrix.values), axis=1)
         return np.nansum(self.matrix.values / self.sizes, axis=1) / np.where(present > 0, present, np.nan)
 
-    @property
-    def least_mean(self) -> float | None:
-        """The mean below which a feature has too few reads to show any effect. No group's label enters it."""
-        return max(_LEAST_MEAN, _LEAST_TOTAL / len(self.sizes)) if self.counts else None
+    @cached_property
+    def filter(self) -> Filter | None:
+        """Enough reads to show an effect, in nearly enough samples to fill the smallest group of the design.
 
-    @property
+        That group's size is the reciprocal of the largest leverage. Which samples have the reads does not matter.
+        """
+        if not self.counts:
+            return None
+        basis, rows = self.pair.larger.designs["mean"].basis, len(self.sizes)
+        smallest = rows / (basis**2).sum(axis=0).max(initial=1)
+        samples = int(np.ceil(_SHARE_OF_GROUP * min(smallest, _LARGE_GROUP) - 1e-6))
+        return Filter(mean=max(_LEAST_MEAN, _LEAST_TOTAL / rows), count=_LEAST_COUNT, samples=samples)
+
+    @cached_property
     def faint(self) -> Array:
-        return self.means < (self.least_mean or -np.inf)
+        if (least := self.filter) is None:
+            return np.zeros(len(self.means), dtype=bool)
+        seen = np.count_nonzero(self.matrix.values >= least.count * self.sizes, axis=1)
+        return (self.means < least.mean) | (seen < least.samples)
 
 
 def measure(dataset: Dataset, models: Mapping[str, schema.Model], where: Node | None, folder: Path) -> Measured:

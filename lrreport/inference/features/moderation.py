@@ -20,6 +20,7 @@ _MOST_FITTED = 4000  # features from which the prior is fitted
 _FEATURES_A_KNOT = 60
 _MOST_KNOTS = 7
 _WIDE_DF = 4.0
+_MOST_NOISE = 10.0  # with a count in fewer than one row in ten, an own estimate is nothing like chi-squared
 _LEAST_SHARE = 0.05  # of the trend: no moderated dispersion is lower
 
 
@@ -40,10 +41,10 @@ class Moderated:
 
 def moderate(own: Own, abundance: Array, informative: Array) -> Moderated:
     """The prior is fitted to the `informative` features. One with no estimate of its own gets the prior."""
-    usable = np.isfinite(own.variance + own.noise) & (own.variance > 0) & (own.df > 0)
+    usable = np.isfinite(own.variance) & (own.variance > 0) & (own.df > 0) & (own.noise < _MOST_NOISE)
     if not usable.any():
         return Moderated(*np.full((3, len(usable)), np.nan))
-    own = Own(np.where(usable, own.variance, 1), np.nan_to_num(own.noise, posinf=0), np.where(usable, own.df, 1e-9))
+    own = Own(*(np.where(usable, part, instead) for part, instead in zip(own, (1, 0, 1e-9), strict=True)))
     chosen = np.flatnonzero(usable & informative if np.count_nonzero(usable & informative) > 10 else usable)
     chosen = chosen[np.argsort(abundance[chosen], kind="stable")][:: -(-len(chosen) // _MOST_FITTED)]
     hats = _hats(abundance, abundance[chosen])

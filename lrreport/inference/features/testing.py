@@ -9,6 +9,8 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array, pieces
+from lrreport.assembly.assembled import Assembled
+from lrreport.assembly.kinds import assemble
 from lrreport.inference.closed_form import mixture_tail
 from lrreport.inference.context import Context
 from lrreport.inference.features.dispersion import own_dispersions
@@ -59,6 +61,7 @@ def test_features(
     """`pair` is the one that is fitted: with a moderated dispersion, that dispersion is held."""
     status, job = _screened(measured), _job(pair, method, effects)
     fitted = np.flatnonzero(status == "ok")
+    fitted = fitted[np.argsort(measured.means[fitted], kind="stable")]  # like features take like numbers of steps
     if job.strata.residual_free or method.moderated or method.scaled:
         fitted = _replicated(job, measured.matrix.values, fitted, status)
     spread = partial(_spread, fitted, len(status))
@@ -136,6 +139,7 @@ def _job(pair: Pair, method: Method, effects: list[Effect]) -> Job:
     return Job(
         pair.smaller.model,
         larger.model,
+        _quick(larger),
         nesting.embedding,
         Reader(larger.sample.weights, larger.response.trials, not larger.is_quasi),
         strata_of(larger.model, [tested, *gradients[:, None]]),
@@ -144,16 +148,22 @@ def _job(pair: Pair, method: Method, effects: list[Effect]) -> Job:
     )
 
 
+def _quick(model: Assembled) -> Model:
+    if not model.spec.formula.random:
+        return model.model
+    return assemble(model.name, model.spec.model_copy(update={"quadrature": 1}), model.rows).model
+
+
 def _fit_all(
     measured: Measured, job: Job, method: Method, fitted: Array, context: Context
 ) -> tuple[Fitted, Own, Moderated | None]:
     """A dispersion that is part of the likelihood is moderated before the fits, and a scale after them."""
-    block, free = Block(measured.matrix.values[fitted]), measured.pair.larger.model
-    means = measured.means[fitted]
+    block, means = Block(measured.matrix.values[fitted]), measured.means[fitted]
     abundance = np.log(means) if measured.pair.larger.spec.link_name == "log" and (means > 0).all() else means
     shrunk = partial(moderate, abundance=abundance, informative=~measured.faint[fitted])
     cost = job.smaller.cost + job.larger.cost + (_SINGLE_COST if job.single else 0)
     if method.moderated and not method.scaled:
+        free = _quick(measured.pair.larger)
         first = partial(own_dispersions, free, job.reader, job.strata)
         own, start = _by_block(first, block, free, free.cost, "Estimating dispersions", context)
         moderated = shrunk(own)

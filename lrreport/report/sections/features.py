@@ -3,7 +3,7 @@
 from lrreport.errors import counted
 from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named
-from lrreport.report.numbers import degrees, fixed, interval, number, percent, point, whole
+from lrreport.report.numbers import degrees, exact, fixed, interval, number, percent, point, whole
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison
@@ -57,12 +57,14 @@ def answer(results: Results, comparison: Comparison) -> Markup:
 
 def denominator(comparison: Comparison) -> str:
     features = _of(comparison)
-    text = f"Of {counted(features.total, 'feature')}, {features.tested:,} could be tested"
-    if features.adjusted == features.tested:
+    tested = "all" if features.tested == features.total else whole(features.tested)
+    text = f"Of {counted(features.total, 'feature')}, {tested} could be tested"
+    if features.adjusted == features.tested or not (least := features.filter):
         return f"{text}, and q is the Benjamini–Hochberg adjustment over all of those."
     return (
-        f"{text}. q is the Benjamini–Hochberg adjustment over the {features.adjusted:,} of them with a mean normalised "
-        f"count of at least {number(features.least_mean, 2)}, a rule that does not look at the tested effect."
+        f"{text}. q is the Benjamini–Hochberg adjustment over the {features.adjusted:,} whose normalised counts average "
+        f"{least.mean:.2g} or more and reach {least.count:g} in {counted(least.samples, 'sample')}, a rule that is "
+        "blind to the tested effect."
     )
 
 
@@ -149,7 +151,7 @@ def effects_table(doc: Document, results: Results, comparison: Comparison) -> Ma
     effects = list(_of(comparison).effects.items())
     rows = [[each.description, code(name), whole(each.up), whole(each.down)] for name, each in effects[:_MOST_EFFECTS]]
     note = [
-        f"Features with q at most {number(results.settings.alpha, 2)}. Each effect has a test and an adjustment of its "
+        f"Features with q at most {exact(results.settings.alpha)}. Each effect has a test and an adjustment of its "
         "own, apart from the joint test. An effect that is found in one group and not in another need not differ "
         "between them.",
         len(effects) > _MOST_EFFECTS and f"The first {_MOST_EFFECTS} of {len(effects)} are shown.",

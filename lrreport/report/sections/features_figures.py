@@ -53,7 +53,7 @@ def samples(doc: Document, comparison: Comparison) -> Markup:
         "The samples.",
         depth is not None
         and libraries.size_factors
-        and "One that lies off the others’ line has a few features that take an unusual share of its reads.",
+        and "Where a size factor is low for its total, a few features take much of the library’s reads.",
         scores and f"The components are those of the most variable features{', on a log scale' * features.counts}.",
         scores and words.associations(comparison),
     ]

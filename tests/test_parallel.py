@@ -1,0 +1,154 @@
+"""Work gives the same bytes in one process, in several, and on a Dask cluster that loses a worker."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lrreport import parallel
+from lrreport.data.load import load_datasets
+from lrreport.errors import InputError, LrreportError
+from lrreport.inference.analysis import analyse
+from lrreport.parallel import Workers
+from lrreport.plan.load import load_plan
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+LONG = 1e12
+
+
+def outputs(example, workers):
+    loaded = load_plan(EXAMPLES / example / "plan.yaml")
+    with workers:
+        analysed = analyse(loaded, load_datasets(loaded), workers)
+    return analysed.results.model_dump_json(), analysed.files
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return {example: outputs(example, Workers(1)) for example in ("rnaseq", "specimens")}
+
+
+def after_a_helper_has_begun(folder):
+    """A task that holds this process back until a helper has taken one. Nested, so that it is sent whole."""
+    parent, mark = os.getpid(), folder / "begun"
+
+    def task(then, number):
+        if os.getpid() != parent:
+            mark.touch()
+            return then(number)
+        deadline = time.monotonic() + 120
+        while not mark.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return number, parent
+
+    return task
+
+
+def test_helpers_share_the_tasks_and_the_order_is_kept(tmp_path):
+    task = partial(after_a_helper_has_begun(tmp_path), lambda number: (number, os.getpid()))
+    with Workers(2) as workers:
+        numbers, processes = zip(*workers.map(task, range(20), "", LONG), strict=True)
+    assert numbers == tuple(range(20)) and len(set(processes)) == 2
+
+
+def test_the_tasks_of_a_lost_helper_are_done_here(tmp_path):
+    task = partial(after_a_helper_has_begun(tmp_path), os._exit)
+    with Workers(2) as workers:
+        for _ in range(2):
+            assert workers.map(task, range(20), "", LONG) == [(number, os.getpid()) for number in range(20)]
+
+
+def test_a_fault_in_a_task_is_raised():
+    with Workers(2) as workers, pytest.raises(ZeroDivisionError):
+        workers.map(lambda number: 1 / number, [3, 2, 1, 0], "", LONG)
+
+
+def test_a_shared_array_is_laid_out_as_a_worker_would_get_it():
+    strided = np.ones((4, 4))[:, ::2]
+    assert Workers().map(lambda _: strided.flags.forc, [0], "", 0) == [True]
+
+
+def test_local_processes_give_the_same_bytes(alone, monkeypatch):
+    monkeypatch.setattr(parallel, "_WORTH_A_PROCESS", 1)
+    assert outputs("rnaseq", Workers(2)) == alone["rnaseq"]
+
+
+def test_a_worker_fits_features_without_pandas():
+    modules = "lrreport.parallel, lrreport.inference.features.dispersion, lrreport.likelihood.mixed.refined"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'pandas' not in sys.modules"], check=True)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Starts a scheduler and some workers on the loopback interface, and gives the address and the workers."""
+    distributed = pytest.importorskip("distributed")
+    private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    record = tmp_path / "scheduler.json"
+
+    def started(*arguments):
+        call = [sys.executable, "-m", "dask", *arguments, *private, "--scheduler-file", record]
+        process = stack.enter_context(subprocess.Popen(call, cwd=tmp_path, stderr=subprocess.DEVNULL))
+        stack.callback(process.kill)
+        return process
+
+    def start(count):
+        started("scheduler", "--port", "0")
+        options = "--no-nanny", "--nthreads", "2", "--local-directory", tmp_path
+        workers = [started("worker", *options) for _ in range(count)]
+        with distributed.Client(scheduler_file=record, timeout=120, set_as_default=False) as client:
+            if count:
+                client.wait_for_workers(count, timeout=120)
+        return json.loads(record.read_text())["address"], workers
+
+    with ExitStack() as stack:
+        yield start
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(alone, cluster, monkeypatch):
+    address, processes = cluster(2)
+    monkeypatch.setattr(parallel, "_WORTH_A_PROCESS", 0)
+
+    def kill_after_the_first(results, count, _):
+        for result in results:
+            if count > 2:
+                processes[0].kill()
+            yield result
+
+    assert outputs("rnaseq", Workers(scheduler=address, progress=kill_after_the_first)) == alone["rnaseq"]
+    assert processes[0].poll() is not None
+    assert outputs("specimens", Workers(scheduler=address)) == alone["specimens"]
+    with Workers(scheduler=address) as workers:
+        assert workers.map(lambda _: os.getpid(), [0], "", 0) == [processes[1].pid]
+        monkeypatch.setattr(parallel, "version", lambda _: "0.0")
+        with pytest.raises(LrreportError, match="same versions"):
+            workers.map(abs, [0], "", 0)
+
+
+def test_a_cluster_with_no_worker_is_reported(cluster, monkeypatch):
+    monkeypatch.setattr(parallel, "_WITHOUT_WORKERS", 0.1)
+    with Workers(scheduler=cluster(0)[0]) as workers, pytest.raises(LrreportError, match="dask worker"):
+        workers.map(abs, [0], "", 0)
+
+
+def test_a_scheduler_that_is_not_there_is_reported(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(parallel, "_CONNECTING", 0.3)
+    with socket.socket() as reserved:  # our own port, on which nothing listens
+        reserved.bind(("127.0.0.1", 0))
+        workers = Workers(scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
+        with pytest.raises(InputError, match="No Dask scheduler answers"), workers:
+            pass
+
+
+def test_dask_that_is_not_installed_is_reported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"lrreport\[cluster\]"), Workers(scheduler="unused"):
+        pass
