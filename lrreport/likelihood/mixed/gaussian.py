@@ -1,7 +1,6 @@
 """Gaussian responses with mean Xβ and any covariance V(ψ), by maximum or restricted likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.newton import Local, inverse_root
 
 _LOG_TWO_PI = np.log(2 * np.pi)
+_MANY_ROWS = 20_000
 
 
 class Covariance(ABC):
@@ -133,31 +133,43 @@ class GaussianModel(Model):
         return np.vstack([self.predictors[0].basis * solved.copied(solved.weighted), slopes[:, 0]]).T
 
     def information(self, theta: Array, sample: Sample) -> Array:
-        """β and ψ are orthogonal. For ψ it is the observed information with β profiled out, where that is positive."""
+        """β and ψ are orthogonal. For ψ it is the observed information with β profiled out.
+
+        The average information stands in where that is not positive, and for data so many that the two agree.
+        """
         size, curvature = self.predictors[0].size, self.local(theta[None], sample).curvature[0]
-        information = np.zeros_like(curvature)
-        information[:size, :size], cross = curvature[:size, :size], curvature[size:, :size]
-        if size < self.size:
+        information, cross = np.zeros_like(curvature), curvature[size:, :size]
+        through = cross @ np.linalg.lstsq(curvature[:size, :size], cross.T)[0]
+        information[:size, :size], information[size:, size:] = (
+            curvature[:size, :size],
+            curvature[size:, size:] - through,
+        )
+        if size < self.size and self.rows < _MANY_ROWS:
             slopes = slopes_of(lambda at: self._by_row(at, sample)[2].sum(axis=2).T, theta, self.steps(theta))
-            through = cross @ np.linalg.lstsq(curvature[:size, :size], cross.T)[0]
             observed = -(slopes + slopes.T) / 2 - through
             scale = np.sqrt(np.abs(np.diag(observed))) + 1e-300
-            positive = np.isfinite(observed).all() and np.linalg.eigvalsh(observed / scale / scale[:, None])[0] > -1e-6
-            information[size:, size:] = observed if positive else curvature[size:, size:] - through
+            if np.isfinite(observed).all() and np.linalg.eigvalsh(observed / scale / scale[:, None])[0] > -1e-6:
+                information[size:, size:] = observed
         return information
+
+    def covariance_of_mean(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        """C = (XᵀV⁻¹X)⁻¹ and its slopes in ψ, which are CXᵀV⁻¹VₖV⁻¹XC."""
+        solved = self._solved(theta[None], sample)
+        columns, information = self._in_mean(solved)
+        covariance = np.linalg.inv(information[0])
+        lines = covariance @ columns[:, 0]
+        return covariance, np.stack(
+            [solved.copied(solved.covariance.slopes(line[None]))[:, 0] @ lines.T for line in lines], 1
+        )
 
 
 class Satterthwaite:
     """Degrees of freedom for Wald tests of β, from the variance that the estimate of ψ gives to that of β's."""
 
     def __init__(self, model: GaussianModel, theta: Array, sample: Sample) -> None:
-        size, information = model.predictors[0].size, model.information(theta, sample)
-        self.covariance = np.linalg.inv(information[:size, :size])
-        slopes = slopes_of(lambda at: model._in_mean(model._solved(at, sample))[1], theta, model.steps(theta))
-        blocks: Sequence[slice] = list(model.blocks.values())
-        root = inverse_root(information, blocks)[size:]
-        # The slopes of β's covariance along independent errors of ψ, each of unit variance.
-        self.slopes = np.tensordot(root.T, self.covariance @ slopes.reshape(-1, size, size) @ self.covariance, 1)
+        self.covariance, slopes = model.covariance_of_mean(theta, sample)
+        root = inverse_root(model.information(theta, sample), list(model.blocks.values()))[len(self.covariance) :]
+        self.slopes = np.tensordot(root.T, slopes, 1)  # along independent errors of ψ, each of unit variance
 
     def df(self, contrasts: Array) -> float:
         """Of one contrast, 2 var² / Var(var). Several are made independent and joined by Fai and Cornelius's rule."""

@@ -1,5 +1,6 @@
 """The Laplace approximation, for any family and any random effects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -40,9 +41,9 @@ class Expansion(NamedTuple):
     second: Curvature
 
 
-def weighed(terms: Terms, sample: Sample) -> Terms:
-    curvature = {pair: sample.weigh(part) for pair, part in terms.curvature.items()}
-    return Terms(sample.weigh(terms.value), list(map(sample.weigh, terms.score)), curvature)
+def mapped(terms: Terms, change: Callable[[Array], Array]) -> Terms:
+    curvature = {pair: change(part) for pair, part in terms.curvature.items()}
+    return Terms(change(terms.value), list(map(change, terms.score)), curvature)
 
 
 class Laplace(MixedModel):
@@ -91,11 +92,11 @@ class Laplace(MixedModel):
     def expansion(self, sample: Sample, eta: list[Array]) -> Expansion:
         """Families state two derivatives. Central differences give the third to about 1e-8, and the fourth."""
         shifted = eta[0] + np.array([0, -_SHIFT, _SHIFT])[:, None, None]
-        value, score, curvature = weighed(self.family.terms(sample.y, [shifted, *eta[1:]]), sample)
+        terms = mapped(self.family.terms(sample.y, [shifted, *eta[1:]]), sample.weigh)
         return Expansion(
-            Terms(value[0], [part[0] for part in score], {pair: part[0] for pair, part in curvature.items()}),
-            {pair: (part[2] - part[1]) * (0.5 / _SHIFT) for pair, part in curvature.items()},
-            {pair: (part[2] + part[1] - 2 * part[0]) * _SHIFT**-2 for pair, part in curvature.items()},
+            mapped(terms, lambda part: part[0]),
+            {pair: (part[2] - part[1]) * (0.5 / _SHIFT) for pair, part in terms.curvature.items()},
+            {pair: (part[2] + part[1] - 2 * part[0]) * _SHIFT**-2 for pair, part in terms.curvature.items()},
         )
 
     def _effects(self, flat: Array) -> Effects:
@@ -114,7 +115,9 @@ class Laplace(MixedModel):
                 self.eta(theta[active], here),
                 self._effects(trial),
             )
-            terms = weighed(family.terms(here.y, [mean + spread(self.factors, loadings, effects)[0], *others]), here)
+            terms = mapped(
+                family.terms(here.y, [mean + spread(self.factors, loadings, effects)[0], *others]), here.weigh
+            )
             value = terms.value.sum(axis=1) - 0.5 * (trial**2).sum(axis=1)
             system = System(self.layout, loadings, np.abs(terms.curvature[0, 0]))
             newton = system.solve(list(map(np.subtract, system.gather(terms.score[0][None]), effects)))

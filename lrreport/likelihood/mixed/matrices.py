@@ -14,6 +14,17 @@ def invert(matrices: Array) -> tuple[Array, Array]:
     return np.linalg.inv(matrices), np.where(sound, log_det, np.nan)
 
 
+def times_thin(thin: Array, other: Array) -> Array:
+    """`thin @ other`, quicker where `thin` is one large matrix that is nearly all zeros."""
+    if thin.size < 200_000 or thin.size > thin.shape[-2] * thin.shape[-1] or (filled := thin != 0).mean() > 0.04:
+        return thin @ other
+    from scipy.sparse import csr_array
+
+    cells = np.divmod(np.flatnonzero(filled), thin.shape[-1])
+    matrix = csr_array((thin.reshape(thin.shape[-2:])[cells], cells), thin.shape[-2:])
+    return (matrix @ other.reshape(other.shape[-2:])).reshape(*thin.shape[:-1], -1)
+
+
 def outer_sum(left: Array, right: Array) -> Array:
     """(members, i, j): the sum over items of left · rightᵀ, for arrays (i or j, ..., members, items)."""
     members = tuple(range(1, left.ndim - 1))

@@ -52,17 +52,21 @@ class MixedModel(Model):
         return [factor.loadings(theta[:, self.blocks[factor.name]]) for factor in self.factors]
 
     def _with_effects(self, theta: Array, effects: Effects, sample: Sample | None = None) -> list[Array]:
-        mean, *others = self.eta(theta[None], sample)
-        return [mean + spread(self.factors, self.loadings(theta[None]), effects)[0], *others]
+        mean, *others = self.eta(theta, sample)
+        return [mean + spread(self.factors, self.loadings(theta), effects)[0], *others]
 
     def _drawn(self, rng: np.random.Generator, count: int) -> Effects:
         return [rng.standard_normal((factor.width, 1, count, factor.levels)) for factor in self.factors]
 
     def simulate(self, theta: Array, rng: np.random.Generator, count: int) -> Array:
-        return self.family.simulate(self._with_effects(theta, self._drawn(rng, count)), rng, (count, self.rows))
+        return self.family.simulate(self._with_effects(theta[None], self._drawn(rng, count)), rng, (count, self.rows))
+
+    def batch_eta(self, theta: Array, sample: Sample) -> list[Array]:
+        """The predictors with each member's predicted effects."""
+        return self._with_effects(theta, self.conditional(theta, sample)[0], sample)
 
     def row_eta(self, theta: Array, sample: Sample) -> list[Array]:
-        return self._with_effects(theta, self.conditional(theta[None], sample)[0], sample)
+        return self.batch_eta(theta[None], sample)
 
     def cumulative(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """Given one draw of the effects from their conditional law, the rows are independent and follow the family.
@@ -74,7 +78,7 @@ class MixedModel(Model):
         from_rows = system.gather(np.sqrt(np.abs(system.weights)) * rng.standard_normal((1, 1, self.rows)))
         noise = system.solve(list(map(np.add, from_rows, self._drawn(rng, 1))))
         below, up_to = self.family.cumulative(
-            sample.y, self._with_effects(theta, list(map(np.add, modes, noise)), sample)
+            sample.y, self._with_effects(theta[None], list(map(np.add, modes, noise)), sample)
         )
         return below[0], up_to[0]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from lrreport.likelihood.mixed.dependent import split_weights
 from lrreport.likelihood.mixed.factor import Factor
 from lrreport.likelihood.mixed.quadrature import Quadrature
 from lrreport.likelihood.model import Sample
-from lrreport.likelihood.newton import EXACT, Fits, Local, Objective
+from lrreport.likelihood.newton import EXACT, ROUGH, Fits, Local, Objective
 from lrreport.likelihood.predictor import Predictor
 
 _POINTS = (1, 5, 9, 15, 25, 41, 65, 100)
@@ -31,23 +30,33 @@ class Refined(Quadrature):
     def _rules(self) -> dict[int, Quadrature]:
         return {points: Quadrature(self.family, self.predictors, self.factor, points) for points in _POINTS}
 
+    @cached_property
+    def _held(self) -> Quadrature:
+        """For comparing rules: it leaves out the terms that the effect does not change."""
+        return Quadrature(self.family.held(), self.predictors, self.factor, 1)
+
     def needed(self, theta: Array, sample: Sample, tolerance: float = EXACT) -> tuple[Array, Array]:
         """The number of points for each member at its θ, and about what error that leaves."""
-        theta, start = self.recalled(theta, sample)
-        needed, errors = np.full(len(theta), _POINTS[-1]), np.full(len(theta), np.inf)
-        allowed, family = min(np.sqrt(tolerance), 0.003), self.family.held()
+        (theta, start), plain = self.recalled(theta, sample), self._held
+        needed, errors = np.ones(len(theta), dtype=int), np.zeros(len(theta))
         with np.errstate(all="ignore"):
             for piece in pieces(len(theta), self.width):
-                inner, copies = split_weights(sample.take(piece), self.clusters)
-                mode, times = self.mode(theta[piece], inner, start[piece]), 1 if copies is None else copies
-                values = (self.nodes(mode, inner, points, family).value * times for points in _POINTS)
-                for points, (value, better) in zip(_POINTS, pairwise(values), strict=False):
+                members, (inner, copies) = (
+                    np.arange(piece.start, piece.stop),
+                    split_weights(sample.take(piece), self.clusters),
+                )
+                mode = plain.mode(theta[piece], inner, start[piece])[0]
+                value = plain.nodes(mode, inner, 1).value
+                times = np.broadcast_to(1 if copies is None else copies, value.shape)
+                for points in _POINTS[1:]:
+                    better = plain.nodes(mode, inner, points).value
                     # Errors of both signs may cancel by chance in the total, but hardly in the sum of squares too.
-                    gap = np.maximum(np.abs((better - value).sum(axis=1)), np.linalg.norm(better - value, axis=1))
-                    open_ = errors[piece] > allowed
-                    errors[piece][open_], needed[piece][open_ & ~(gap > allowed)] = gap[open_], points
-                    if not (errors[piece] > allowed).any():
+                    change = times * (better - value)
+                    errors[members] = np.maximum(np.abs(change.sum(axis=1)), np.linalg.norm(change, axis=1))
+                    if not (kept := np.flatnonzero(errors[members] > min(np.sqrt(tolerance), 0.003))).size:
                         break
+                    members, inner, value, times = members[kept], inner.take(kept), better[kept], times[kept]
+                    needed[members], mode = points, mode.take(kept)
         return needed, errors
 
     def climb(
@@ -59,23 +68,20 @@ class Refined(Quadrature):
         within: Array | None = None,
         penalty: Objective | None = None,
     ) -> Fits:
-        """Climb with the Laplace approximation, then again with more points for as long as more are needed."""
-        count = len(members)
-        fits = Fits(np.array(np.broadcast_to(start, (count, self.size))), np.empty(count), np.empty(count, dtype=bool))
-        needed = np.ones(count, dtype=int)
+        """Climb roughly with the Laplace approximation, then on with more points for as long as more are needed."""
+        fits = self._rules[1].climb(sample, members, start, max(tolerance, ROUGH), within, penalty)
+        # The Laplace approximation can run away where the integral does not, as with pairs of binary responses.
+        strayed = ~fits.converged | (np.abs(fits.theta[:, -1]) > 5)
+        fits.theta[strayed] = np.broadcast_to(start, fits.theta.shape)[strayed]
+        needed, errors = self.needed(fits.theta, sample.take(members), tolerance)
+        needed[strayed] = np.maximum(needed[strayed], _POINTS[1])
         for points, rule in self._rules.items():
-            if (chosen := np.flatnonzero(needed == points)).size:
-                # The Laplace approximation can run away where the integral does not, as with pairs of binary responses.
-                strayed = ~fits.converged[chosen, None] | (np.abs(fits.theta[chosen, -1:]) > 5)
-                origin = start if len(start) == 1 else start[chosen]
-                begin = origin if points == 1 else self.inside(np.where(strayed, origin, fits.theta[chosen]))
-                found = rule.climb(sample, members[chosen], begin, tolerance, within, penalty)
-                needed[chosen], errors = self.needed(found.theta, sample.take(members[chosen]), tolerance)
+            if (chosen := np.flatnonzero(needed == points)).size and (points > 1 or tolerance < ROUGH):
+                found = rule.climb(sample, members[chosen], fits.theta[chosen], tolerance, within, penalty)
+                needed[chosen], errors[chosen] = self.needed(found.theta, sample.take(members[chosen]), tolerance)
                 fits.theta[chosen], fits.loglik[chosen] = found.theta, found.loglik
                 fits.converged[chosen] = found.converged
-        if tolerance <= EXACT and chosen.size:
-            fits.converged[chosen] &= errors < _HOPELESS
-        return fits
+        return Fits(fits.theta, fits.loglik, fits.converged & ((errors < _HOPELESS) | (tolerance > EXACT)))
 
     def _rule(self, theta: Array, sample: Sample) -> Quadrature:
         return self._rules[int(self.needed(theta, sample)[0].max())]

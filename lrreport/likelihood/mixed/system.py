@@ -12,7 +12,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.likelihood.mixed.factor import Factor, Sums, connected, first_rows
-from lrreport.likelihood.mixed.matrices import invert, invert_small, times_small
+from lrreport.likelihood.mixed.matrices import invert, invert_small, times_small, times_thin
 
 Effects = list[Array]
 
@@ -87,7 +87,7 @@ class System:
             np.stack([_scatter(cross_cells, line, (count, depth, rest)) for line in part]) for part in (cross, solved)
         )
         left = _scatter(rest_cells, others[:, None] * (others * self.weights), (count, rest, rest)) + np.eye(rest)
-        left -= (cross.mT @ self.solved).sum(axis=0)
+        left -= times_thin(cross.mT, self.solved).sum(axis=0)
         self.rest_inverse, log_det = invert(left)
         return log_det
 
@@ -134,7 +134,7 @@ class System:
         if len(self.loadings) == 1:
             return [times_small(lead.by_row(self.inverse), self.loadings[0])]
         cross_cells, rest_cells = layout.row_cells
-        others, through = np.concatenate(self.loadings[1:]), self.solved @ self.rest_inverse
+        others, through = np.concatenate(self.loadings[1:]), times_thin(self.solved, self.rest_inverse)
         added = np.einsum("ambjr,cmbjr->acmbj", through, self.solved).reshape(*self.inverse.shape[:3], -1)
         cross = -through.reshape(lead.width, self.members, -1)[..., cross_cells].swapaxes(1, 2)
         corner = np.moveaxis(self.rest_inverse.reshape(self.members, -1)[:, rest_cells], 0, 2)
@@ -148,7 +148,7 @@ class System:
         layout, first = self.layout, self.inverse[:, :, 0].transpose(2, 0, 1)
         if len(self.loadings) == 1:
             return [first]
-        added = np.einsum("ambjr,cmbjr->bjac", self.solved @ self.rest_inverse, self.solved)
+        added = np.einsum("ambjr,cmbjr->bjac", times_thin(self.solved, self.rest_inverse), self.solved)
         corner = self.rest_inverse.reshape(-1, layout.rest)
         others = [corner[slots.T[:, :, None], slots.T[:, None] % layout.rest] for slots in layout.slots]
         return [first + added.reshape(-1, *first.shape[1:])[layout.places], *others]
