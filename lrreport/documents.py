@@ -39,9 +39,8 @@ def write_registration(loaded: LoadedPlan, output: Output) -> None:
     import yaml
 
     from lrreport.audit.history import Store
-    from lrreport.audit.inputs import Inputs
     from lrreport.audit.meaning import meaning_of, read_meaning
-    from lrreport.audit.outline import outline_plan
+    from lrreport.audit.outline import outline_declared
     from lrreport.audit.standing import Standing, as_locked, plan_changes
 
     assert loaded.path is not None
@@ -54,7 +53,7 @@ def write_registration(loaded: LoadedPlan, output: Output) -> None:
     version, plan = history.latest, read_meaning(history.latest.plan)
     context = {
         "plan": meaning_of(plan),
-        "results": outline_plan(replace(loaded, plan=plan), Inputs(), None, with_data=False).results,
+        "results": outline_declared(replace(loaded, plan=plan)).results,
         "provenance": Standing(plan, history, {}).provenance,
         "versions": history.versions,
         "changes": changes,

@@ -77,10 +77,12 @@ def run_plan(loaded: LoadedPlan, inputs: Inputs, workers: Workers, output: Outpu
     with staged as stage, log or nullcontext(), workers:
         with located(loaded):
             reading, datasets = inputs.load(loaded)
-            analysed = conduct(reading, datasets, inputs, log.start() if log else None, workers)
+            analysed = conduct(
+                reading, datasets, inputs, log.start(output.folder if output else None) if log else None, workers
+            )
         seal = None
         if log:
-            log.computed(analysed.results)
+            log.has_results = True
         if output:
             manifest = new_manifest("run", rendering=bool(output.formats)).model_copy(update={"started": started})
             seal = _write(loaded, inputs, analysed, log.history if log else None, manifest, stage, output)
@@ -146,7 +148,7 @@ def check_plan(loaded: LoadedPlan, inputs: Inputs) -> Checked:
     from lrreport.audit.paths import log_path
     from lrreport.audit.standing import as_locked
 
-    history, mismatches = None, []
+    history, mismatches = None, list[str]()
     if loaded.path and has_history(loaded.path):
         try:
             history = found if (found := Store(loaded.path).read()).versions else None
@@ -170,12 +172,11 @@ def change_text(change: "Change") -> str:
 
 
 def lock_checked(loaded: LoadedPlan, reason: str | None) -> "tuple[Locked, Outline]":
-    """The plan is checked against its own declarations. Its data, if they are there, are only hashed."""
     from lrreport.audit.lock import lock_plan
-    from lrreport.audit.outline import outline_plan
+    from lrreport.audit.outline import outline_declared
     from lrreport.planning.declared import require_declared
 
     with located(loaded):
         require_declared(loaded.plan)
-        outline = outline_plan(loaded, Inputs(), None, with_data=False)
+        outline = outline_declared(loaded)
     return lock_plan(loaded, reason), outline

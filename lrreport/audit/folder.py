@@ -68,12 +68,7 @@ def staging(folder: Path) -> Iterator[Path]:
     with ExitStack() as undo:
         undo.callback(_remove_empty, [folder / WORK, *created])
         try:
-            stage = _new_stage(folder / WORK)
-            undo.callback(shutil.rmtree, stage, ignore_errors=True)
-            with exclusive(folder / WORK / "lock"):
-                undo.enter_context(exclusive(stage / "alive"))
-                (stage / "built").mkdir()
-            yield stage / "built"
+            yield _new_stage(folder / WORK, undo)
         except OSError as error:
             if error.filename and not Path(error.filename).is_relative_to(created[-1] if created else folder):
                 raise
@@ -83,12 +78,18 @@ def staging(folder: Path) -> Iterator[Path]:
             ) from error
 
 
-def _new_stage(work: Path) -> Path:
-    """Another run, as it ends, may remove the empty work folder between these two steps."""
+def _new_stage(work: Path, undo: ExitStack) -> Path:
+    """Another run, as it ends, may remove the empty work folder before this one holds it."""
     for _ in range(_OPENING_ATTEMPTS):
         with suppress(FileNotFoundError, FileExistsError):
             work.mkdir(parents=True, exist_ok=True)
-            return work / Path(tempfile.mkdtemp(prefix="stage-", dir=work)).name
+            with exclusive(work / "lock"):
+                _sweep(work)
+                stage = work / Path(tempfile.mkdtemp(prefix="stage-", dir=work)).name
+                undo.callback(shutil.rmtree, stage, ignore_errors=True)
+                undo.enter_context(exclusive(stage / "alive"))
+                (stage / "built").mkdir()
+                return stage / "built"
     raise wrong("A work folder cannot be made here.", "Remove what has this name.", str(work))
 
 
@@ -110,7 +111,6 @@ def publish(built: Path, folder: Path) -> None:
             if built.exists():
                 raise
             _move_in(folder)  # it is too late to go back, and finishing takes a moment
-        _sweep(folder / WORK)
 
 
 def settle(folder: Path) -> None:
@@ -118,7 +118,6 @@ def settle(folder: Path) -> None:
     if (folder / WORK / _READY).exists():
         with staging(folder), exclusive(folder / WORK / "lock"):
             _move_in(folder)
-            _sweep(folder / WORK)
 
 
 def _move_in(folder: Path) -> None:
@@ -148,8 +147,8 @@ def remove(folder: Path, names: Iterable[str]) -> None:
 
 def _sweep(work: Path) -> None:
     """Remove what killed runs left behind. A living run holds the lock in its staging folder."""
-    for alive in work.glob("stage-*/alive"):
+    for stage in work.glob("stage-*"):
         with suppress(OSError):
-            with exclusive(alive, blocking=False):
+            with exclusive(stage / "alive", blocking=False):
                 pass
-            shutil.rmtree(alive.parent, ignore_errors=True)
+            shutil.rmtree(stage, ignore_errors=True)

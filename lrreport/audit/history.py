@@ -23,7 +23,7 @@ from lrreport.audit.paths import lock_path, log_path
 from lrreport.errors import InputError, Problem
 from lrreport.results.base import Record
 from lrreport.results.record import LogSummary, Mode
-from lrreport.results.registration import Outcome, Timing
+from lrreport.results.registration import Timing
 
 FORMAT = 1
 
@@ -58,7 +58,6 @@ class Entry(Record):
     data_sha256: dict[str, str] = {}
     run: str | None = None  # the seal of the entry that started the run which this one ends
     manifest: str | None = None  # the seal of the run's manifest
-    outcomes: dict[str, Outcome] = {}  # of the analyses that ran on real data as registered, the first time they did
     previous: str | None = None  # the seal of the entry before
     seal: str = ""
 
@@ -134,7 +133,7 @@ class History:
 def parse_history(lock: bytes, log: bytes, names: tuple[str, str] = ("the lock", "the log")) -> History:
     """Either may be empty. Seals are checked on the JSON as it is stored, so no later release can break them."""
     with _reading(names[0]):
-        stored = json.loads(lock) if lock else {"format": FORMAT, "versions": []}
+        stored: Any = json.loads(lock) if lock else {"format": FORMAT, "versions": []}
         versions = _chain(Version, [stored], stored["versions"], names[0], "version")
         if any(digest_of(version.plan) != version.hash for version in versions):
             raise _broken(names[0], "A plan in it does not have its hash.")

@@ -35,8 +35,9 @@ class Inputs:
             return synthetic_datasets(loaded)
         if self.mode == "blinded":
             from lrreport.planning.blinding import blinded_datasets
+            from lrreport.planning.synthetic import without_validation
 
-            return loaded, blinded_datasets(loaded, self.frame)
+            return without_validation(loaded), blinded_datasets(loaded, self.frame)
         return loaded, load_datasets(loaded, self.frame)
 
     def frame_digests(self, plan: Plan) -> dict[str, str]:

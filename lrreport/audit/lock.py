@@ -41,7 +41,7 @@ def lock_plan(loaded: LoadedPlan, reason: str | None) -> Locked:
             raise wrong("There is no lock to amend.", "Lock the plan first, without --amend.", place)
         else:
             changes = []
-        earlier, meaning = stored_manifest(default_folder(loaded.path)), meaning_of(loaded.plan)
+        earlier, meaning = stored_manifest(default_folder(store.plan)), meaning_of(loaded.plan)
         was_run = earlier.get("mode") == "real" and earlier.get("kind") == "run"
         version = store.add_version(
             history,

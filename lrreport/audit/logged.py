@@ -1,14 +1,17 @@
 """A run of a locked plan, as its log records it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
+from lrreport.audit.folder import stored_manifest
 from lrreport.audit.history import History, Store
 from lrreport.audit.inputs import Inputs
-from lrreport.audit.manifest import digest_of
+from lrreport.audit.manifest import RESULTS, digest_of, sealed, sha256
 from lrreport.audit.meaning import meaning_of
-from lrreport.audit.registered import first_outcomes
+from lrreport.audit.paths import default_folder
+from lrreport.audit.registered import registered_outcomes
 from lrreport.audit.standing import Standing, as_locked
 from lrreport.errors import InputError, LrreportError
 from lrreport.plan.load import LoadedPlan
@@ -25,7 +28,6 @@ class LoggedRun:
     inputs: Inputs
     history: History
     standing: Standing | None = None
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
     has_results: bool = False
 
     @classmethod
@@ -35,7 +37,7 @@ class LoggedRun:
         history = (store := Store(loaded.path)).read()
         return cls(store, as_locked(loaded, history), inputs, history) if history.versions else None
 
-    def start(self) -> Standing:
+    def start(self, folder: Path | None) -> Standing:
         digests, plan = self.inputs.digests(self.loaded), self.loaded.plan
         try:
             self.history = self.store.append(
@@ -47,15 +49,25 @@ class LoggedRun:
                 f"{error.strerror}. Check the free space and the permissions there."
             ) from error
         self.standing = Standing(plan, self.history, digests)
+        for place in filter(None, [folder, default_folder(self.store.plan)]) if self.standing.changed_files else ():
+            self.standing = replace(self.standing, earlier=self._earlier_outcomes(place) | dict(self.standing.earlier))
         return self.standing
 
-    def computed(self, results: Results) -> None:
-        assert self.standing is not None
-        self.has_results = True
-        self.outcomes = first_outcomes(results, self.standing) if self.inputs.mode == "real" else {}
+    def _earlier_outcomes(self, folder: Path) -> dict[str, Outcome]:
+        """The registered results in a folder that a logged run wrote. The log holds none, so it can be shared."""
+        manifest, stored = stored_manifest(folder), folder / RESULTS
+        is_logged = manifest and any(entry.manifest == sealed(manifest)["seal"] for entry in self.history.entries)
+        if not (
+            is_logged
+            and manifest["mode"] == "real"
+            and stored.is_file()
+            and sha256(stored) == manifest["results_sha256"]
+        ):
+            return {}
+        return registered_outcomes(Results.model_validate_json(stored.read_bytes()))
 
     def finish(self, manifest: str | None) -> None:
-        self.store.append("finished", run=self.history.entries[-1].seal, manifest=manifest, outcomes=self.outcomes)
+        self.store.append("finished", run=self.history.entries[-1].seal, manifest=manifest)
 
     def __enter__(self) -> Self:
         return self
@@ -66,8 +78,6 @@ class LoggedRun:
         rejected = isinstance(error, InputError) and not self.has_results
         with suppress(OSError, LrreportError):  # the run's own error says more, and its start is logged already
             if self.standing:
-                self.store.append(
-                    "rejected" if rejected else "failed", run=self.history.entries[-1].seal, outcomes=self.outcomes
-                )
+                self.store.append("rejected" if rejected else "failed", run=self.history.entries[-1].seal)
             elif rejected:
                 self.store.append("rejected", mode=self.inputs.mode)

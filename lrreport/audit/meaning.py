@@ -69,7 +69,8 @@ def with_defaults_of(resolved: Meaning, stated: Meaning, loaded: LoadedPlan) -> 
     current, present = stated_in(loaded.plan), meaning_of(loaded.plan)
     for path, _, locked in drifted:
         *parents, last = path
-        own, known = current, present
+        own = current
+        known: Any = present
         for key in parents:
             if not isinstance(known := known.get(key), dict):
                 break
@@ -139,7 +140,7 @@ def bearing_on(plan: schema.Plan, meaning: Meaning, key: str) -> Meaning:
 def _columns_of(plan: schema.Plan, key: str) -> set[str]:
     (section, _, name), analysis = key.partition("."), plan.analyses[key]
     data = plan.sources[analysis.data]
-    sections = {each.partition(".")[0]: {} for each in plan.analyses} | {section: {name: analysis}}
+    sections: dict[str, Any] = {each.partition(".")[0]: {} for each in plan.analyses} | {section: {name: analysis}}
     bare = {"data": data.model_copy(update={"derive": {}})}
     source = bare if analysis.data == "data" else {"datasets": {analysis.data: bare["data"]}}
     used = {

@@ -16,9 +16,9 @@ from lrreport.plan.schema import source_key
 from lrreport.planning.declared import stated_columns
 from lrreport.planning.synthetic import skeleton, without_validation
 from lrreport.results import Results
-from lrreport.results.comparison import Comparison
 
 _SECTIONS = ("comparisons", "tables", "searches", "candidates")
+_MADE_UP = " (Found on rows made up from the declared columns and `simulate`.)"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Outline:
 def outline_plan(loaded: LoadedPlan, inputs: Inputs, history: History | None, *, with_data: bool = True) -> Outline:
     """Data that are not there, or all of them unless `with_data`, are stood in for by rows made from the plan."""
     plan = loaded.plan
-    standing = history and Standing(plan, history, inputs.digests(loaded) if with_data else {})
+    standing = Standing(plan, history, inputs.digests(loaded)) if history else None
     given = {plan.data.file} if inputs.frame is not None else set()
     absent = [
         name for name in data_files(plan) if name not in given and not (with_data and (loaded.folder / name).exists())
@@ -51,15 +51,29 @@ def outline_plan(loaded: LoadedPlan, inputs: Inputs, history: History | None, *,
                 loaded, datasets[source] = skeleton(loaded, source)
                 made.append(source)
             except InputError as error:
-                undeclared.found += error.problems
+                for problem in error.problems:  # a fault in `where` is the plan's, whatever the data will be
+                    (problems if problem.place.endswith(".where") else undeclared).found.append(problem)
     problems.raise_any()
     kept = {
         section: {name: each for name, each in getattr(loaded.plan, section).items() if each.data in datasets}
         for section in _SECTIONS
     }
     loaded = without_validation(replace(loaded, plan=loaded.plan.model_copy(update=kept)))
-    results = conduct(loaded, datasets, Inputs(), standing, Workers(), fit=False).results
+    try:
+        results = conduct(loaded, datasets, Inputs(), standing, Workers(), fit=False).results
+    except InputError as error:
+        raise InputError(
+            *(replace(each, remedy=each.remedy + _MADE_UP * bool(made)) for each in error.problems)
+        ) from None
     return Outline(_without_counts(results, loaded, made), absent, undeclared.found)
+
+
+def outline_declared(loaded: LoadedPlan) -> Outline:
+    """From the declarations. The data are read only if that fails, since they may have what made-up rows lack."""
+    try:
+        return outline_plan(loaded, Inputs(), None, with_data=False)
+    except InputError:
+        return outline_plan(loaded, Inputs(), None)
 
 
 def _without_counts(results: Results, loaded: LoadedPlan, made: list[str]) -> Results:
@@ -70,12 +84,7 @@ def _without_counts(results: Results, loaded: LoadedPlan, made: list[str]) -> Re
             return record
         fields: dict[str, Any] = {"rows": None, "units": None, "account": [], "checklist": []}
         own = {name: value for name, value in fields.items() if name in type(record).model_fields}
-        counts = {
-            name: value
-            for name, value in own.items()
-            if isinstance(record, Comparison) or not isinstance(getattr(record, name), dict)
-        }
-        return record.model_copy(update=counts)
+        return record.model_copy(update=own)
 
     sections = {
         section: {name: blank(f"{section}.{name}", each) for name, each in getattr(results, section).items()}

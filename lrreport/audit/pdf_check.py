@@ -40,7 +40,7 @@ def _structure(pdf: pikepdf.Pdf) -> Iterator[Requirement]:
     loose = [
         str(font.get("/BaseFont"))[1:]
         for font in fonts
-        if not any(key.startswith("/FontFile") for key in font.get("/FontDescriptor", {}))
+        if not any(str(key).startswith("/FontFile") for key in font.get("/FontDescriptor", {}))
     ]
     subsets = sum(bool(re.match(r"/[A-Z]{6}\+", str(font.get("/BaseFont")))) for font in fonts)
     links = sum(str(each.get("/Subtype")) == "/Link" for page in pdf.pages for each in page.get("/Annots", ()))
@@ -85,10 +85,10 @@ def _pages(path: Path) -> Iterator[Requirement]:
         ):
             misnumbered.append(number)
     every = [size for sizes in odd_sizes.values() for size in sizes]
-    found = (
-        every
-        and f"{counted(len(every), 'character')} of {min(every):.1f} to {max(every):.1f} points, such as subscripts, on {_named(list(odd_sizes))}"
-    )
+    found = ""
+    if every:
+        extent = " to ".join(dict.fromkeys(f"{size:.1f}" for size in (min(every), max(every))))
+        found = f"{counted(len(every), 'character')} of {extent} points, as in subscripts, on {_named([*odd_sizes])}"
     yield Requirement(asked="Text of 9 to 12 points", met=not every, found=found or "All")
     yield Requirement(
         asked="Text fits US Letter and A4, with a binding margin of 3/4 inch, and none is clipped",

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from lrreport.audit.r_models import fit_call, has_spline, is_censored, is_dependent, obstacle
 from lrreport.audit.r_syntax import Syntax, string, strings, value
 from lrreport.data.dataset import Dataset
 from lrreport.data.expressions import level_of
 from lrreport.plan import schema
-from lrreport.plan.families import LIFETIMES
-from lrreport.plan.syntax import Call, Name, Node, columns_in, walk
+from lrreport.plan.syntax import Call, Node, columns_in
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison, Contrast
+from lrreport.results.fit import Fit
 
-_GLM_FAMILIES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian"}
 _READERS = {
     ".xlsx": "readxl",
     ".xls": "readxl",
@@ -45,8 +45,8 @@ class CrossCheck:
         self.left_out = dict.fromkeys(self.plan.analyses, "Only comparisons are cross-checked.")
         for name, comparison in self.results.comparisons.items():
             spec = self.plan.comparisons[name]
-            if obstacle := _obstacle(comparison, [self.plan.models[model] for model in spec.models]):
-                self.left_out[f"comparisons.{name}"] = obstacle
+            if why := _obstacle(comparison, [self.plan.models[model] for model in spec.models]):
+                self.left_out[f"comparisons.{name}"] = why
                 continue
             del self.left_out[f"comparisons.{name}"]
             if spec.data not in read:
@@ -72,7 +72,8 @@ class CrossCheck:
         for column in (column for column in dataset.columns if column not in spec.derive):
             yield f"d${name(column)} <- {_typed(f'cells[[{string(column)}]]', dataset, column)}"
         for column, expression in spec.derive.items():
-            yield f"d${name(column)} <- {_typed(f'with(d, {self._expression(expression)})', dataset, column)}"
+            computed = f"with(d, {self.syntax.expression(expression)})"
+            yield f"d${name(column)} <- {_typed(computed, dataset, column)}"
         yield f"{variable} <- {self._narrowed('d', spec.where)}"
 
     def _read(self, spec: schema.Data | schema.Join) -> str:
@@ -82,126 +83,48 @@ class CrossCheck:
         sheet = f", sheet = {string(spec.sheet)}" if spec.sheet else ""
         return f"read_cells({string(self.names[spec.file])}, {string(ending)}, wanted{sheet})"
 
-    def _expression(self, node: Node) -> str:
-        return self.syntax.expression(node)
-
     def _narrowed(self, data: str, where: Node | None) -> str:
-        return f"subset({data}, {self._expression(where)})" if where else data
+        return f"subset({data}, {self.syntax.expression(where)})" if where else data
 
     def _comparison(self, name: str, spec: schema.Comparison, comparison: Comparison, data: str) -> Iterator[str]:
         order = [comparison.reduced, comparison.full] if comparison.reduced and comparison.full else comparison.models
-        models = {model: self.plan.models[model] for model in order}
-        bounds = [
-            each.formula.response
-            for each in models.values()
-            if getattr(each.formula.response, "function", "") == "Interval"
-        ]
-        needed = dict.fromkeys(
-            column
-            for each in models.values()
-            for column in each.columns
-            if column not in columns_in(*filter(None, bounds))
-        )
+        models, dataset = [self.plan.models[model] for model in order], self.datasets[spec.data]
         yield f"analysis <- {string(name)}"
-        yield f"d <- complete_rows({self._narrowed(data, spec.where)}, {strings(map(self.syntax.name, needed))})"
-        first = next(iter(models.values()))
-        if first.frequency:
-            yield f"d <- d[rep(seq_len(nrow(d)), d${self.syntax.name(first.frequency)}), ]"
-        if first.precision:
-            yield f"d <- d[d${self.syntax.name(first.precision)} > 0, ]"
+        yield from self._rows(self._narrowed(data, spec.where), models)
         yield f'check("rows", nrow(d), {comparison.rows})'
-        for variable, (model, each) in zip(("first", "second"), models.items(), strict=True):
-            yield f"{variable} <- {self._fit(each)}"
-            fit, rough = comparison.fits[model], bool(each.formula.random or each.correlation)
-            rows = {key: row for key, row in fit.coefficients.items() if not key.startswith("threshold:")}
-            smooth = any(
-                isinstance(part, Call) and part.function in ("ns", "bs")
-                for term in each.formula.terms
-                for node in term
-                for part in walk(node)
-            )
-            if rows and not smooth and all(row.estimate is not None for row in rows.values()):
-                labels = strings(f"{model}: {key}" for key in rows)
-                numbers = ", ".join(value(row.estimate) for row in rows.values())
-                errors = ", ".join(value(float(f"{row.se or 0:.3g}")) for row in rows.values())
-                yield f"check({labels}, estimates({variable}), c({numbers}), {'0.02' if rough else '0.002'} * c({errors}))"
-        if comparison.g2 is not None:
-            refitted = any(each.code == "reml_refit" for each in comparison.findings)
-            fits = [f"by_ml({each})" if refitted else each for each in ("second", "first")]
-            yield f'check("G2", 2 * (log_likelihood({fits[0]}) - log_likelihood({fits[1]})), {value(comparison.g2)}, {0.05 if first.formula.random or each.formula.random else 0.002})'
-            yield f'check("df", parameters(second) - parameters(first), {comparison.df})'
-        if comparison.calibration == "chi2":
-            yield f'check("p, from that G2", pchisq({value(comparison.g2)}, {comparison.df}, lower.tail = FALSE), {value(comparison.p)})'
+        for variable, model, each in zip(("first", "second"), order, models, strict=True):
+            call, package = fit_call(each, dataset.spec.unit, self.syntax)
+            self.packages |= {*filter(None, [package, "splines" * has_spline(each)])}
+            yield f"{variable} <- {call}"
+            yield from _coefficients(variable, model, each, comparison.fits[model])
+        yield from _tests(comparison, models)
         for title, contrast in spec.contrasts.items():
             if title in comparison.contrasts:
-                yield from self._contrast(title, contrast, comparison.contrasts[title], each, self.datasets[spec.data])
+                yield from self._contrast(title, contrast, comparison.contrasts[title], models[1], dataset)
 
-    def _fit(self, model: schema.Model) -> str:
-        formula, family, link = self.syntax.formula(model.formula), model.family, string(model.link_name)
-        nodes = [part for term in model.formula.terms for node in term for part in walk(node)]
-        self.packages |= {"splines" for part in nodes if isinstance(part, Call) and part.function in ("ns", "bs")}
-        common = f"{formula}, data = d" + (
-            f", weights = {self.syntax.name(model.precision)}" if model.precision else ""
-        )
-        reml = str(model.estimation == "reml").upper()
-        if model.correlation:
-            self.packages.add("nlme")
-            return self._correlated(model, common)
-        if model.formula.random:
-            self.packages.add("lme4")
-            if family == "gaussian":
-                return f"lme4::lmer({common}, REML = {reml})"
-            scalar = len(model.formula.random) == 1 and not model.formula.random[0].effects.terms
-            points = min(model.quadrature or 25, 25) if scalar else 1
-            return f"lme4::glmer({common}, family = {family}({link}), nAGQ = {points})"
-        if family == "cox" or family in LIFETIMES or _is_censored(model):
-            self.packages.add("survival")
-            return (
-                f"coxph({common}, ties = {string(model.ties)})"
-                if family == "cox"
-                else f"survreg({common}, dist = {string(family)})"
-            )
-        if family in ("negative_binomial", "ordinal", "gamma"):
-            self.packages.add("MASS")
-        if family == "negative_binomial":
-            return f"MASS::glm.nb({common}, link = {link})"
-        if family == "ordinal":
-            method = string("logistic" if model.link_name == "logit" else model.link_name)
-            return f"MASS::polr(factor({formula.replace(' ~ ', ') ~ ', 1)}, data = d, method = {method}, control = list(reltol = 1e-14, maxit = 1000))"
-        return f"glm({common}, family = {_GLM_FAMILIES.get(family, family)}({link}), control = tight)"
-
-    def _correlated(self, model: schema.Model, common: str) -> str:
-        assert model.correlation is not None
-        unit = self.syntax.name(
-            next(
-                data.spec.unit
-                for data in self.datasets.values()
-                if data.spec.unit and set(model.columns) <= {*data.columns}
-            )
-        )
-        time = self.syntax.name(model.correlation.time or "")
-        structure = {
-            "exchangeable": f"nlme::corCompSymm(form = ~ 1 | {unit})",
-            "ar1": f"nlme::corAR1(form = ~ as.integer(factor({time})) | {unit})",
-            "unstructured": f"nlme::corSymm(form = ~ as.integer(factor({time})) | {unit}), weights = nlme::varIdent(form = ~ 1 | {time})",
-        }[model.correlation.type]
-        return f"nlme::gls({common}, correlation = {structure}, method = {string(model.estimation.upper())})"
+    def _rows(self, data: str, models: list[schema.Model]) -> Iterator[str]:
+        name, first = self.syntax.name, models[0]
+        responses = (each.formula.response for each in models)
+        bounds = columns_in(*(node for node in responses if isinstance(node, Call) and node.function == "Interval"))
+        needed = dict.fromkeys(column for each in models for column in each.columns if column not in bounds)
+        yield f"d <- complete_rows({data}, {strings(map(name, needed))})"
+        if bounds:
+            yield f"d <- droplevels(d[rowSums(!is.na(d[{strings(map(name, bounds))}])) > 0, ])"
+        if isinstance(response := first.formula.response, Call) and response.function == "cbind":
+            yield f"d <- droplevels(subset(d, rowSums({self.syntax.expression(response)}) > 0))"
+        for column in first.weights.values():
+            yield f"d <- droplevels(d[d${name(column)} > 0, ])"
+        if first.frequency:
+            yield f"d <- d[rep(seq_len(nrow(d)), d${name(first.frequency)}), ]"
 
     def _contrast(
         self, title: str, spec: schema.Contrast, found: Contrast, model: schema.Model, dataset: Dataset
     ) -> Iterator[str]:
         """Those that compare average predictions, and hazard ratios from a Cox model."""
         hazards = model.family == "cox" and spec.quantity in (None, "hazard") and spec.time is None
-        plain = (
-            not (model.family in ("cox", "ordinal", *LIFETIMES) or _is_censored(model))
-            and spec.random_effects == "conditional"
-        )
-        logged = (
-            found.scale == "ratio"
-            and isinstance(model.formula.response, Call)
-            and model.formula.response.function.startswith("log")
-        )
-        if not spec.compare or not (hazards or plain) or logged:
+        plain = model.family != "ordinal" and not is_censored(model) and spec.random_effects == "conditional"
+        geometric = found.scale == "ratio" and model.family == "gaussian" and isinstance(model.formula.response, Call)
+        if not spec.compare or not (hazards or plain) or geometric:
             return
 
         def setting(column: str, to: float | str) -> str:
@@ -209,23 +132,50 @@ class CrossCheck:
             return f"{self.syntax.name(column)} = {value(level_of(dataset.frame[column], to) if is_factor else to)}"
 
         ((variable, values),) = spec.compare.items()
-        arms = ", ".join(
-            f"list({', '.join(setting(*pair) for pair in {**spec.at, variable: each}.items())})" for each in values
-        )
+        arms = (", ".join(setting(*pair) for pair in {**spec.at, variable: each}.items()) for each in values)
         scale = "hazard_ratio" if hazards and found.scale == "ratio" else found.scale
+        arguments = ", ".join([*(f"list({arm})" for arm in arms), string(scale)])
         for level, row in found.rows.items():
-            rows = f"subset(d, is_among({self._expression(Name(spec.by))}, {string(level)}))" if spec.by else "d"
+            rows = f"subset(d, is_among({self.syntax.name(spec.by)}, {string(level)}))" if spec.by else "d"
             if row.estimate is not None and row.se:
-                slack = (
-                    (0.02 if model.formula.random or model.correlation else 0.002)
-                    * row.se
-                    * (row.estimate if "ratio" in scale else 1)
+                error = row.se * (row.estimate if "ratio" in scale else 1)
+                yield _check(
+                    f"{title}: {level}", f"contrast(second, {rows}, {arguments})", row.estimate, _slack(model) * error
                 )
-                yield f"check({string(f'{title}: {level}')}, contrast(second, {rows}, {arms}, {string(scale)}), {value(row.estimate)}, {slack:.2g})"
 
 
-def _is_censored(model: schema.Model) -> bool:
-    return isinstance(response := model.formula.response, Call) and response.function in ("Surv", "Interval")
+def _check(label: str, computed: str, reported: float | None, tolerance: float) -> str:
+    return f"check({string(label)}, {computed}, {value(reported)}, {tolerance:.1g})"
+
+
+def _slack(model: schema.Model) -> float:
+    """In standard errors, and in units of G². R's optimisers stop further from these models' maxima."""
+    return 0.05 if is_dependent(model) or model.family == "negative_binomial" else 0.002
+
+
+def _coefficients(variable: str, name: str, model: schema.Model, fit: Fit) -> Iterator[str]:
+    """R's bases for splines differ from ours, and some of its functions leave aliased columns out."""
+    rows = {key: row for key, row in fit.coefficients.items() if not key.startswith("threshold:")}
+    if not has_spline(model) and all(row.estimate is not None for row in rows.values()):
+        for place, (key, row) in enumerate(rows.items(), 1):
+            if row.se:
+                yield _check(f"{name}: {key}", f"estimates({variable})[{place}]", row.estimate, _slack(model) * row.se)
+
+
+def _tests(comparison: Comparison, models: list[schema.Model]) -> Iterator[str]:
+    slack, p = max(map(_slack, models)), comparison.p
+    if comparison.g2 is not None:
+        refitted = any(each.code == "reml_refit" for each in comparison.findings)
+        larger, smaller = (f"by_ml({each})" if refitted else each for each in ("second", "first"))
+        yield f"g2 <- 2 * (log_likelihood({larger}) - log_likelihood({smaller}))"
+        yield _check("G2", "g2", comparison.g2, slack)
+        yield _check("df", "parameters(second) - parameters(first)", comparison.df, 0)
+    if p is not None and comparison.calibration == "chi2":  # near a G² of zero, p moves with its square root
+        yield _check(
+            "p", f"pchisq(g2, {comparison.df}, lower.tail = FALSE)", p, p * (slack**0.5 if p > 0.5 else 2 * slack)
+        )
+    elif p is not None and comparison.calibration == "f" and not any(map(is_dependent, models)):
+        yield _check("p", f"f_test(first, second, {comparison.df})", p, p * slack)
 
 
 def _typed(cells: str, dataset: Dataset, name: str) -> str:
@@ -242,31 +192,5 @@ def _typed(cells: str, dataset: Dataset, name: str) -> str:
 def _obstacle(comparison: Comparison, models: list[schema.Model]) -> str | None:
     if comparison.verdict == "refused":
         return "It was refused."
-    if comparison.features:
-        return "The script does not fit features."
-    for model in models:
-        random, response = model.formula.random, model.formula.response
-        lacking = {
-            f"the {model.family} family": model.family in ("beta", "multinomial"),
-            "restrictions": model.restrict,
-            "a zero part": model.zero_inflation or model.hurdle or model.truncated,
-            "a stated or modelled dispersion": model.dispersion,
-            "mixtures": model.components > 1,
-            "change points": model.formula.changepoints,
-            "sampling weights": model.sampling_weights,
-            "these precision weights": model.precision
-            and (random or model.correlation or model.family in ("negative_binomial", "gamma")),
-            "random effects in this family": random
-            and (
-                model.family not in ("gaussian", "binomial", "poisson")
-                or (model.family == "gaussian" and model.link_name != "identity")
-            ),
-            "REML without random effects or correlation": model.estimation == "reml"
-            and not (random or model.correlation),
-            "delayed entry in this family": model.family != "cox"
-            and isinstance(response, Call)
-            and len(response.arguments) == 3,
-        }
-        if found := [what for what, present in lacking.items() if present]:
-            return f"The script does not fit {found[0]}."
-    return None
+    lacking = "features" if comparison.features else next(filter(None, map(obstacle, models)), None)
+    return lacking and f"The script does not fit {lacking}."

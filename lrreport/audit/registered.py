@@ -9,7 +9,7 @@ from lrreport.audit.standing import Standing, data_changes, plan_changes
 from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError, listing
 from lrreport.inference.analysis import Analysed, analyse
-from lrreport.inference.multiplicity import with_adjusted
+from lrreport.inference.multiplicity import CONFIRMATORY, with_adjusted
 from lrreport.parallel import Workers
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
@@ -35,13 +35,13 @@ def analyse_locked(
     analysed = analyse(_without_late_claims(loaded, standing), datasets, workers, standing.provenance, fit=fit)
     results, version = analysed.results, standing.history.registered
     rerun: dict[str, Any] = {}
+    family = None
     if fit and (standing.departed or list(standing.registered.comparisons) != list(standing.plan.comparisons)):
         as_registered = replace(loaded, plan=standing.registered, lines={})
         rerun = {
             key: _rerun(as_registered, key, standing, inputs, workers, analysed.digests) for key in standing.departed
         }
-        results, rerun = _in_registered_family(results, rerun, standing)
-    logged = {key: each for entry in reversed(standing.history.entries) for key, each in entry.outcomes.items()}
+        results, rerun, family = _in_registered_family(results, rerun, standing)
     registration = Registration(
         hash=version.hash,
         version=version.number,
@@ -52,11 +52,10 @@ def analyse_locked(
             ),
             *data_changes(standing.history, standing.digests),
         ],
+        family=family,
         removed=standing.removed,
         registered={
-            key: _registered_outcome(key, each, standing, logged)
-            for key, each in rerun.items()
-            if inputs.mode == "real"
+            key: _registered_outcome(key, each, standing) for key, each in rerun.items() if inputs.mode == "real"
         },
     )
     return analysed._replace(
@@ -90,6 +89,7 @@ def _rerun(
     analysis = plan.analyses[key]
     alone: dict[str, Any] = {each: {name: analysis} if each == section else {} for each in _SECTIONS}
     alone["datasets"] = {source: data for source, data in plan.datasets.items() if source == analysis.data}
+    alone["settings"] = plan.settings.model_copy(update={"diagnostics": False})
     try:
         analysed = analyse(*inputs.load(replace(registered, plan=plan.model_copy(update=alone))), workers)
     except InputError as error:
@@ -100,7 +100,7 @@ def _rerun(
 
 def _in_registered_family(
     results: Results, rerun: dict[str, Any], standing: Standing
-) -> tuple[Results, dict[str, Any]]:
+) -> tuple[Results, dict[str, Any], int]:
     """Adjust across the registered hypotheses, so that changing or dropping one makes no other easier to pass."""
     family = {}
     for name, spec in standing.registered.comparisons.items():
@@ -121,28 +121,24 @@ def _in_registered_family(
         for name, each in family.items()
         if isinstance(rerun.get(f"comparisons.{name}"), Comparison)
     }
-    return results.model_copy(update={"comparisons": kept}), rerun | again
+    size = sum(each.provenance in CONFIRMATORY and each.features is None for each in family.values())
+    size += sum(len(one.rows) for each in family.values() for one in each.contrasts.values() if one.prespecified)
+    return results.model_copy(update={"comparisons": kept}), rerun | again, size
 
 
-def _registered_outcome(key: str, rerun: Any, standing: Standing, logged: Mapping[str, Outcome]) -> Outcome:
+def _registered_outcome(key: str, rerun: Any, standing: Standing) -> Outcome:
     if not isinstance(rerun, str):
         return outcome_of(rerun)
-    if key in logged:
-        return logged[key].model_copy(
-            update={"note": f"{logged[key].note or ''} As the log recorded it. {rerun}".strip()}
-        )
+    if (earlier := standing.earlier.get(key)) and earlier.p is not None:
+        return earlier.model_copy(update={"note": f"{rerun} This is the result of the earlier run."})
     return Outcome(note=rerun)
 
 
-def first_outcomes(results: Results, standing: Standing) -> dict[str, Outcome]:
-    """The registered results that the log does not hold yet. It keeps them, in case the data change."""
-    logged = {key for entry in standing.history.entries for key in entry.outcomes}
-    assert results.registration is not None
-    found = {key: each for key, each in results.registration.registered.items() if each.p is not None}
-    for key, changes in standing.changed_fields.items():
-        section, _, name = key.partition(".")
-        found |= {} if changes else {key: outcome_of(getattr(results, section)[name])}
-    return {key: each for key, each in found.items() if key not in logged}
+def registered_outcomes(results: Results) -> dict[str, Outcome]:
+    """What a run says of its registered comparisons, for a later one whose data have changed."""
+    intact = {name: each for name, each in results.comparisons.items() if each.provenance == "locked"}
+    beside = results.registration.registered if results.registration else {}
+    return {f"comparisons.{name}": outcome_of(each) for name, each in intact.items()} | beside
 
 
 def _with_findings(results: Results, standing: Standing) -> Results:

@@ -1,7 +1,7 @@
 """How a plan and its data stand against the lock: what has changed, and what that makes of each analysis."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ from lrreport.inference.analysis import declared_provenance
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.schema import Plan
 from lrreport.results.comparison import Provenance
-from lrreport.results.registration import Change, Timing
+from lrreport.results.registration import Change, Outcome, Timing
 
 _DIGITS = 12  # of a file's hash, in the table of changes
 
@@ -77,13 +77,14 @@ class Standing:
     plan: Plan
     history: History
     digests: Mapping[str, str]  # of real data
+    earlier: Mapping[str, Outcome] = field(default_factory=dict)  # registered results, from before the data changed
 
     @cached_property
     def registered(self) -> Plan:
         return read_meaning(self.history.registered.plan)
 
     @cached_property
-    def _changed_files(self) -> set[str]:
+    def changed_files(self) -> set[str]:
         return {
             name
             for name, digest in self.digests.items()
@@ -95,7 +96,7 @@ class Standing:
         analysis = self.registered.analyses[key]
         main = [main_name(self.registered)] if analysis.data == "data" else []
         files = dict.fromkeys([*main, *data_files((self.registered.sources[analysis.data], analysis))])
-        return [name for name in files if name in self._changed_files]
+        return [name for name in files if name in self.changed_files]
 
     @cached_property
     def changed_fields(self) -> dict[str, list[str]]:
@@ -108,7 +109,7 @@ class Standing:
                 if before == after
                 else differences(bearing_on(self.registered, before, key), bearing_on(self.plan, after, key))
             )
-            data = self.changed_data(key) if self._changed_files else []
+            data = self.changed_data(key) if self.changed_files else []
             found[key] = [*(each.field for each in parts), *(f"the data in {name}" for name in data)]
         return found
 

@@ -44,7 +44,7 @@ _CONTENTS = {
     "lock.txt": "The locked plan and its amendments, in JSON.",
     "log.txt": "The log of locks and runs, up to the start of this run.",
     "cross-check.txt": "A script for R that repeats the headline numbers without lrreport.",
-    "versions.txt": "The versions of the software, in the form that pip installs from.",
+    "versions.txt": "The versions of the software, as constraints for pip.",
     "manifest.json": "The SHA-256 of every other file, and the record of the run.",
 }
 
@@ -73,9 +73,13 @@ def write_submission(folder: Path, verified: Verification, output: Output) -> li
     datasets = {name: replace(each, spec=loaded.plan.sources[name]) for name, each in datasets.items()}
     script = CrossCheck(loaded.plan, results, datasets, {name: copies.get(name, name) for name in sources})
     files["cross-check.txt"] = script.script()
-    others = {name: "Data." if name in copies.values() else "A table of results by feature." for name in files}
+    others = {
+        name: "Data." if name in copies.values() else "A table of results by feature."
+        for name in files
+        if name not in _CONTENTS
+    }
     guide = Guide(
-        files={name: what for name, what in (others | _CONTENTS).items() if name in (*files, _GUIDE, "manifest.json")},
+        files={name: what for name, what in (_CONTENTS | others).items() if name in (*files, _GUIDE, "manifest.json")},
         data=run.data_sha256,
         data_copies=copies,
         versions=run.versions,

@@ -22,6 +22,7 @@ from lrreport.audit.standing import Standing, as_locked
 from lrreport.errors import InputError, counted, wrong
 from lrreport.parallel import Workers
 from lrreport.plan.load import LoadedPlan, load_plan
+from lrreport.results.registration import Outcome
 
 _MOST_SHOWN = 30
 
@@ -161,7 +162,10 @@ def _inputs(folder: Path, manifest: Manifest, loaded: LoadedPlan, given: _Given,
     if manifest.mode == "synthetic":
         return Inputs(mode="synthetic")
     plan, main, is_real = loaded.plan, main_name(loaded.plan), manifest.mode == "real"
-    names, spare = list(manifest.data_sha256 if is_real else dict.fromkeys([main, *data_files(plan)])), given.files
+    names, spare = (
+        list(manifest.data_sha256 if is_real else dict.fromkeys([main, *data_files(plan.sources)])),
+        given.files,
+    )
     hashes = {path: sha256(path) for path in spare}
     complaints = len(found.altered) + len(found.unchecked)
     for name in sorted(names, key=lambda name: name == main):
@@ -201,17 +205,19 @@ def _recompute(
     elif (inputs := _inputs(folder, manifest, loaded, given, found)) is None:
         return
     else:
-        standing = None
+        standing, stored = None, json.loads((folder / RESULTS).read_bytes())
         if manifest.log:
-            history = parse_history(*(_stored(folder, manifest, name).read_bytes() for name in (LOCK_COPY, LOG_COPY)))  # type: ignore[arg-type]
+            lock, log = (_stored(folder, manifest, name).read_bytes() for name in (LOCK_COPY, LOG_COPY))
+            history = parse_history(lock, log)
             loaded = as_locked(loaded, history)
-            standing = Standing(loaded.plan, history, history.entries[-1].data_sha256)
+            earlier = {key: Outcome(**each) for key, each in stored["registration"]["registered"].items()}
+            standing = Standing(loaded.plan, history, history.entries[-1].data_sha256, earlier)
         analysed = conduct(*inputs.load(loaded), inputs, standing, workers)
         if manifest.mode == "blinded" and {*analysed.digests.values()} != {*manifest.data_sha256.values()}:
             found.altered.append("the blinded data are not those that were analysed")
             return
         again = json.loads(analysed.results.model_dump_json())
-        agreement.add(json.loads((folder / RESULTS).read_bytes()), again, (RESULTS,))
+        agreement.add(stored, again, (RESULTS,))
         for name, content in analysed.files.items():
             if (path := _stored(folder, manifest, name)).is_file():
                 agreement.add_table(path.read_bytes(), content, name)

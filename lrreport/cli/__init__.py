@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,7 +16,11 @@ def main() -> None:
     # The engine holds BLAS to one thread in any case, and starting the others takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to tidy up as after Ctrl-C
-    sys.exit(run_command(sys.argv[1:]))
+    # Searching the libraries for garbage, as they load and again at exit, would take a fifth of a small run.
+    gc.set_threshold(100_000)
+    status = run_command(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run_command(arguments: list[str]) -> int:

@@ -20,7 +20,7 @@ def run(
     scheduler: Scheduler = None,
     quarto: Quarto = None,
 ) -> None:
-    """Check the data, fit and compare the models, and write the report."""
+    """Fit and compare the models, and write the report."""
     from lrreport.audit.output import Output, formats_named
     from lrreport.audit.paths import default_folder
     from lrreport.cli.summary import summary
@@ -44,7 +44,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the outline as JSON.")] = False,
     blind: Blind = False,
 ) -> None:
-    """Validate a plan, its lock and any data, and say what each comparison tests."""
+    """Validate a plan, its lock and any data. Says what each comparison tests, and fits nothing."""
     import json
 
     from lrreport.cli.summary import summary

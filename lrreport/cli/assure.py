@@ -24,7 +24,7 @@ def verify(
     ] = None,
     jobs: Jobs = None,
 ) -> None:
-    """Check every hash of a run, recompute it and compare the numbers."""
+    """Check the hashes of a run, and recompute its numbers."""
     from lrreport.audit.verify import verify_folder
     from lrreport.parallel import Workers
 
@@ -64,7 +64,7 @@ def qualify(
     formats: Formats = "none",
     quarto: Quarto = None,
 ) -> None:
-    """Check this installation against reference values from R, and write a record."""
+    """Check this installation against reference values from R."""
     from lrreport.audit.output import Output, formats_named
     from lrreport.documents import run_qualification
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lrreport.cli.app import REFUSED, Formats, Out, PlanFile, Quarto, app
+from lrreport.cli.app import Formats, Out, PlanFile, Quarto, app
 from lrreport.cli.terminal import complain, show
 
 
@@ -26,6 +26,7 @@ def lock(
     version = locked.version
     if outline.results.refused:
         show("Look at this before you register the plan:", *summary(outline.results, fitted=False))
+    show(*(f"Not checked without the data: {each}" for each in outline.undeclared))
     if locked.is_new:
         show(f"Locked version {version.number} in {lock_path(plan)}, {TIMINGS[version.timing]}.")
     else:
@@ -34,7 +35,6 @@ def lock(
     if locked.is_new and version.timing == "results_known":
         show("The real data have been analysed already, so this does not make any analysis prespecified.")
     show("To paste into a registry:", f"lrreport plan, version {version.number}, SHA-256 {version.hash}")
-    raise typer.Exit(REFUSED if outline.results.refused else 0)
 
 
 @app.command()

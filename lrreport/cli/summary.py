@@ -64,8 +64,8 @@ def power_summary(power: "Power") -> Iterator[str]:
 
 def _comparison(name: str, comparison: Comparison, *, fitted: bool) -> Iterator[str]:
     first, second = comparison.models
-    rows = "" if comparison.rows is None else f"{comparison.rows:,} rows, "
-    yield f"{name}: {first} against {second}, {rows}{comparison.provenance}"
+    size = "" if comparison.rows is None else f"{comparison.rows:,} rows, "
+    yield f"{name}: {first} against {second}, {size}{comparison.provenance}"
     if comparison.verdict == "valid" and not fitted:
         yield f"  {comparison.relation}" + (f", {comparison.df} df" if comparison.df else "")
         yield from (f"  tests {restriction.symbols}" for restriction in comparison.restrictions[:_MOST_SHOWN])

@@ -20,10 +20,12 @@ def stated_columns(plan: Plan, source: str, problems: Problems | None = None) ->
     for name in dict.fromkeys([*data.columns, *roles]):
         if name in data.derive or (data.features and name == data.features.name):
             continue
-        column, labels_only = data.columns.get(name), roles[name] <= {"id", "group"} or "id" in roles[name]
-        if column and (column.levels or column.type != "factor"):
+        column = data.columns.get(name)
+        if "id" in roles[name]:
+            found[name] = Column(type="id", label=column and column.label)
+        elif column and (column.levels or column.type != "factor"):
             found[name] = column
-        elif labels_only:
+        elif roles[name] <= {"group"}:
             found[name] = Column(type="id")
         elif column:
             cause = f"Without the data, the levels of {name!r} are unknown."

@@ -1,6 +1,6 @@
 """The rows of a study that has not been run: units, their design and covariates, and stand-in responses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
@@ -15,10 +15,10 @@ from lrreport.plan import schema
 from lrreport.plan.syntax import Binary, Call, Name, Node, Number, columns_in
 from lrreport.plan.usage import fitted_models
 from lrreport.planning.declared import simulated_source, stated_columns
-from lrreport.planning.values import Hints, draw, hints_of, levels_of
+from lrreport.planning.values import Hints, draw, hints_of, levels_of, note_analysis
 
 _REDRAWS = 60
-_ROWS_A_UNIT = 6  # where a model needs repeated rows and the plan does not say how they arise
+_ROWS_A_UNIT = 8  # where a model needs repeated rows and the plan does not say how they arise
 _MOST_ROWS = 5 * limits.SIMULATED_UNITS
 
 
@@ -55,6 +55,8 @@ class Layout:
         hints = hints_of([*self.spec.derive.values(), *filter(None, [self.spec.where]), *narrowing], self.models)
         for name in self.spec.key:
             hints[name].few = True
+        for analysis in (each for each in self.plan.analyses.values() if each.data == self.source):
+            note_analysis(analysis, hints)
         return hints
 
     def sources_of(self, *nodes: Node) -> set[str]:
@@ -66,10 +68,11 @@ class Layout:
 
     @cached_property
     def between(self) -> dict[str, pd.Categorical | Array]:
-        """The columns that are balanced over units. The allocation always is."""
+        """The columns that are balanced over units. The allocation is among them unless it is stated elsewhere."""
         names = list(self.simulate.between if self.simulate else ())
-        if self.plan.allocation in self.columns and self.plan.allocation not in (*names, *self.within):
-            names.insert(0, self.plan.allocation)
+        allocation = self.plan.allocation
+        if allocation and allocation in self.columns and allocation not in (*names, *self.within) and self._copies == 1:
+            names.insert(0, allocation)
         return {name: self._levels(name, "simulate.between") for name in names}
 
     @cached_property
@@ -80,10 +83,10 @@ class Layout:
         times = [model.correlation.time for model in self.models if model.correlation and model.correlation.time]
         keyed = self.spec.key if self.spec.unit in self.spec.key else ()
         for name in (*keyed, *times):
-            if name in self.columns and name not in (*found, *(self.simulate.between if self.simulate else ())):
-                if self.columns[name].type != "id":
-                    levels = levels_of(self.columns[name], self.hints[name])
-                    found[name] = np.arange(1.0, 5) + (self.columns[name].min or 0) if levels is None else levels
+            taken = (*found, self.spec.unit, *(self.simulate.between if self.simulate else ()))
+            if (column := self.columns.get(name)) and column.type != "id" and name not in taken:
+                levels = levels_of(column, self.hints[name])
+                found[name] = np.arange(1.0, 5) + (column.min or 0) if levels is None else levels
         return found
 
     def _levels(self, name: str, place: str) -> pd.Categorical | Array:
@@ -97,8 +100,7 @@ class Layout:
     @cached_property
     def _copies(self) -> int:
         """How many rows a unit has in each cell of `within`."""
-        groups = {str(node) for model in self.models for part in model.formula.random for node in part.group}
-        repeated = str(Name(self.spec.unit or "")) in groups or any(model.correlation for model in self.models)
+        repeated = any(model.correlation or self.spec.unit in model.formula.covariates for model in self.models)
         if not repeated or self.within:
             return 1
         if self.simulate:
@@ -136,18 +138,18 @@ class Layout:
         raise wrong(
             f"Too few simulated rows satisfy {listing(map(str, self._conditions))}.",
             "Declare those columns with the `levels`, `min` and `max` that the study will have.",
-            f"{schema.source_key(self.source)}.where",
+            "simulate",
         )
 
     def _candidates(self, units: int, size: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
-        """Columns that a condition reads are drawn again in the rows that fail it. Rows that still fail are left out."""
+        """What a condition reads is drawn again in the rows that fail it. Rows that still fail are left out."""
         owners, places = np.divmod(np.arange(units * size), size)
         fixed = _crossed(self.between, owners) | _crossed(dict(reversed(self.within.items())), places)
         for name, column in self.columns.items():
-            is_key = name in self.spec.key and name not in fixed and (column.type == "id" or self.spec.key == (name,))
-            if name == self.spec.unit or is_key:
+            is_key = name in self.spec.key and name not in fixed and column.type == "id"
+            if name == self.spec.unit or is_key or self.spec.key == (name,):
                 numbers = 1 + (owners if name == self.spec.unit else np.arange(len(owners)))
-                fixed[name] = numbers if column.type != "factor" else pd.Categorical(numbers.astype(str))
+                fixed[name] = numbers
         drawn = {name: self._drawn(name, owners, rng) for name in self.columns if name not in fixed}
         frame = pd.DataFrame(fixed | drawn)
         passing = np.ones(len(frame), dtype=bool)
@@ -167,7 +169,7 @@ class Layout:
     def _by_row(self) -> set[str]:
         """Responses vary from row to row, and covariates belong to the unit, unless the plan has no design for that."""
         if self._copies > 1:
-            return {name for name, column in self.columns.items() if column.type in ("number", "count", "binary")}
+            return set(self.columns)
         responses = self.sources_of(*(model.formula.response for model in self.models if model.formula.response))
         covariates = (Name(name) for model in self.models for name in model.formula.covariates)
         return responses - self.sources_of(*covariates)
@@ -175,7 +177,7 @@ class Layout:
     def _drawn(self, name: str, owners: Array, rng: np.random.Generator) -> pd.Categorical | Array:
         column, hints = self.columns[name], self.hints[name]
         if name in self._by_row:
-            return draw(column, replace(hints, weight=False), len(owners), rng)
+            return draw(column, hints, len(owners), rng)
         return draw(column, hints, owners[-1] + 1, rng)[owners]
 
     def _passes(self, where: Node, frame: pd.DataFrame) -> Array:

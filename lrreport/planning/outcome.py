@@ -9,7 +9,7 @@ import pandas as pd
 
 from lrreport.arrays import Array
 from lrreport.data.expressions import evaluate
-from lrreport.errors import InputError, wrong
+from lrreport.errors import wrong
 from lrreport.plan.schema import Column, Model
 from lrreport.plan.syntax import Binary, Call, Name, Node, columns_in
 from lrreport.planning.truth import Truth
@@ -69,7 +69,8 @@ class Outcome:
             case Call("Surv", (_, status)):
                 return self._followed(first, status, y, rng)
             case Call("cbind"):
-                return {first: y} | dict.fromkeys(rest, (1 if response.trials is None else response.trials) - y)
+                failures = (1 if response.trials is None else response.trials) - y
+                return {first: y, rest[0]: failures} if rest else {first: y}
             case _ if response.trials is not None:
                 return {first: y / response.trials}
             case _ if spec.family in ("binomial", "ordinal", "multinomial"):
@@ -84,12 +85,15 @@ class Outcome:
         """Values of the column that fall in the wanted categories."""
         present, first = np.unique(categories, return_index=True)
         if len(present) < 2:
-            raise self._one_sided(name)
+            remedy = "Declare it as binary, or with a `min` and `max` that allow both."
+            raise wrong(f"The values of {name!r} give the response only one category.", remedy, "simulate.truth.model")
         values = self.frame[name].array[first[np.searchsorted(present, wanted)]]
         return values if isinstance(values, pd.Categorical) else np.asarray(values)
 
     def _followed(self, name: str, status: Node, times: Array, rng: np.random.Generator) -> Columns:
         """Follow-up ends at the column's `max`. A unit that drops out does so at a uniform time before that."""
+        if not columns_in(status):
+            return {name: times}
         units = self.truth.model.rows.units
         end = np.full(units.max() + 1, self._end)
         if self.dropout:
@@ -104,11 +108,6 @@ class Outcome:
             remedy = "Declare the column of times with a `max`: the length of follow-up."
             raise wrong("Censored times cannot be simulated without an end.", remedy, "simulate.truth.model")
         return self.declared.max
-
-    @staticmethod
-    def _one_sided(name: str) -> InputError:
-        remedy = "Declare it as binary, or with a `min` and `max` that allow both."
-        return wrong(f"The values of {name!r} give the response only one category.", remedy, "simulate.truth.model")
 
     def observed(self, rng: np.random.Generator) -> Array:
         """The rows whose response is not lost. A unit that drops out loses those from a random one onwards."""

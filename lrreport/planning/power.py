@@ -17,7 +17,7 @@ from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.syntax import columns_in
 from lrreport.planning.declared import simulated_source
-from lrreport.planning.outcome import simulated_columns
+from lrreport.planning.outcome import Columns, simulated_columns
 from lrreport.planning.synthetic import Simulator, Study, require_table
 from lrreport.planning.trials import Key, Planned, Trial, inner_replicates, null_truth
 from lrreport.planning.truth import has_dispersion
@@ -42,7 +42,7 @@ class _Work:
         study = self.simulator.study(units, context.rng("design"))
         observed = study.outcome.observed(context.rng("dropout"))
 
-        def drawn(study: Study, own: Context) -> tuple:
+        def drawn(study: Study, own: Context) -> tuple[Study, Array, list[Columns], Array]:
             rng = own.rng("responses")
             y = study.outcome.truth.draw(rng, count)
             return study, y, [study.outcome.columns(response, rng) for response in y], observed
@@ -110,11 +110,9 @@ def _planned_tests(
             continue
         with problems.at(place):
             pair = Planned(spec, models, {}).pair(study.dataset)
-            refused = [each for each in pair.findings if each.severity == "error"] or [
-                refusal(pair, spec.calibration, settings)
-            ]
-            if refused[0]:
-                raise wrong(f"It would be refused. {refused[0].message}", refused[0].remedy or "")
+            errors = (each for each in pair.findings if each.severity == "error")
+            if refused := next(errors, None) or refusal(pair, spec.calibration, settings):
+                raise wrong(f"It would be refused. {refused.message}", refused.remedy or "")
             contrasts = effects.checked_contrasts(pair, spec, place)
             contrasts = {
                 key: each

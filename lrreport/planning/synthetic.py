@@ -147,7 +147,7 @@ def require_table(plan: schema.Plan, source: str) -> None:
 
 
 def without_validation(loaded: LoadedPlan) -> LoadedPlan:
-    """Outside data have no place beside simulated ones."""
+    """Outside data are real and unblinded, and so have no place in a check run."""
     comparisons = {name: each.model_copy(update={"validation": None}) for name, each in loaded.plan.comparisons.items()}
     return replace(loaded, plan=loaded.plan.model_copy(update={"comparisons": comparisons}))
 

@@ -17,6 +17,7 @@ from lrreport.plan.formula import term_name
 from lrreport.plan.syntax import Call
 
 _PLACE = "simulate.truth"
+_LARGEST_COUNT = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Truth:
                     values = family.simulate(eta, rng, shape)
         except ValueError:  # NumPy's word for a mean that is out of range
             values = np.array(np.nan)
-        if not np.isfinite(values).all():
+        if not np.isfinite(values).all() or (family.discrete and values.max() > _LARGEST_COUNT):
             cause = "These coefficients give means that the family cannot have."
             raise wrong(cause, "State them on the scale of the link.", f"{_PLACE}.coefficients")
         return values

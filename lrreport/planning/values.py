@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
 from lrreport.data import rules
-from lrreport.plan.schema import Column, Model
+from lrreport.plan.schema import Analysis, Column, Model
 from lrreport.plan.syntax import Binary, Call, Name, Node, Text, Values, children, columns_in, constant, walk
 
 _MOST_CROSSED = 200
@@ -28,6 +29,7 @@ class Hints:
     proportion: bool = False
     few: bool = False  # it is treated as a factor
     weight: bool = False
+    follow_up: float | None = None  # for a time to an event: how long it must run for the plan's contrasts
 
 
 def hints_of(expressions: Iterable[Node], models: Iterable[Model]) -> dict[str, Hints]:
@@ -39,18 +41,32 @@ def hints_of(expressions: Iterable[Node], models: Iterable[Model]) -> dict[str, 
         for name in model.weights.values():
             hints[name].weight = True
         labels = [*model.formula.strata, *(node for part in model.formula.random for node in part.group)]
-        labels += [model.formula.response] if model.family in ("ordinal", "multinomial") else []  # type: ignore[list-item]
-        for node in labels:
-            if isinstance(node, Name):
-                hints[node.name].few = True
+        for label in (*labels, model.formula.response if model.family in ("ordinal", "multinomial") else None):
+            if isinstance(label, Name):
+                hints[label.name].few = True
+        if isinstance(response := model.formula.response, Call) and response.function == "Surv":
+            for name in columns_in(response.arguments[-2]) if model.family != "gaussian" else ():
+                hints[name].follow_up = 6.0
         for node, rule in rules.model_rules(model):
             for name in columns_in(node) if isinstance(node, Name) or rule is not rules.ZERO_OR_ONE else ():
                 hints[name].positive = True
                 hints[name].whole |= rule in (rules.COUNT, rules.ZERO_OR_ONE, rules.PROPORTION)
                 hints[name].proportion |= rule in (rules.INSIDE, rules.ZERO_OR_ONE, rules.PROPORTION)
-    for node in (part for node in dict.fromkeys(nodes) for part in walk(node)):
+    for node in (part for whole in dict.fromkeys(nodes) for part in walk(whole)):
         _note(node, hints)
     return hints
+
+
+def note_analysis(analysis: Analysis, hints: dict[str, Hints]) -> None:
+    if isinstance(folds := getattr(getattr(analysis, "cross_validation", None), "folds", None), str):
+        hints[folds].few = True
+    for contrast in getattr(analysis, "contrasts", {}).values():
+        if contrast.by:
+            hints[contrast.by].few = True
+        for name, values in {**{key: [each] for key, each in contrast.at.items()}, **(contrast.compare or {})}.items():
+            hints[name].equals += [each for each in values if hints[name].few and isinstance(each, float)]
+        for own in hints.values():
+            own.follow_up = own.follow_up and max(own.follow_up, contrast.time or 0)
 
 
 def _note(node: Node, hints: dict[str, Hints]) -> None:
@@ -89,7 +105,7 @@ def levels_of(column: Column, hints: Hints) -> pd.Categorical | Array | None:
     return np.unique(hints.equals) if hints.equals else None
 
 
-def _factor(levels: list[str], column: Column) -> pd.Categorical:
+def _factor(levels: list[Any], column: Column) -> pd.Categorical:
     return pd.Categorical(levels, levels, ordered=column.type == "ordered")
 
 
@@ -107,6 +123,10 @@ def draw(column: Column, hints: Hints, count: int, rng: np.random.Generator) -> 
         return np.full(count, max(column.min or 1.0, 1.0))
     whole = column.type == "count" or hints.whole
     low, high = _range(column, hints, whole)
+    if hints.follow_up:  # a third are followed to the end
+        end = column.max or max(hints.follow_up, 2 * low)
+        values = np.minimum(low + 1.5 * (end - low) * (1 - rng.random(count)), end)
+        return np.ceil(values) if whole else values
     if hints.equals:
         spare = next((value for value in (np.ceil(low), np.ceil(low) + 1, high) if value not in hints.equals), low)
         return _evenly(np.unique([*hints.equals, min(spare, high)]), count, rng)

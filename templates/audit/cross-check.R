@@ -8,6 +8,7 @@
 folder <- c(commandArgs(trailingOnly = TRUE), ".")[1]
 options(contrasts = c("contr.treatment", "contr.treatment"), width = 160)
 tight <- glm.control(epsilon = 1e-12, maxit = 200)
+close <- list(reltol = 1e-14, maxit = 1000)
 
 # Reading the data
 
@@ -86,6 +87,7 @@ survival_time <- function(...) {
   event <- rep_len(if (is.factor(event)) as.integer(event) == 2 else event == 1, length(parts[[1]]))
   do.call(Surv, c(parts[-length(parts)], list(event)))
 }
+visit_of <- function(time) as.integer(factor(time))
 bounded <- function(lower, upper) Surv(lower, upper, type = "interval2")
 
 # Fits. A log-likelihood has its dispersion at the maximum.
@@ -114,6 +116,11 @@ log_likelihood <- function(fit) {
 
 parameters <- function(fit) if (inherits(fit, "coxph")) sum(!is.na(coef(fit))) else attr(logLik(fit), "df")
 
+f_test <- function(smaller, larger, df) {
+  dispersion <- sum(residuals(larger, "pearson")^2) / df.residual(larger)
+  pf((deviance(smaller) - deviance(larger)) / df / dispersion, df, df.residual(larger), lower.tail = FALSE)
+}
+
 contrast <- function(fit, rows, first, second, scale) {
   linear <- scale %in% c("link", "hazard_ratio")
   average <- function(settings) {
@@ -135,9 +142,8 @@ contrast <- function(fit, rows, first, second, scale) {
 
 checks <- NULL
 
-check <- function(quantity, found, reported, tolerance = 1e-6 * abs(reported)) {
-  if (length(found) != length(reported)) found <- NA
-  agrees <- !is.na(found) & abs(found - reported) <= tolerance + 1e-12
+check <- function(quantity, found, reported, tolerance = 0) {
+  agrees <- !is.na(found) & abs(found - reported) <= tolerance
   checks <<- rbind(checks, data.frame(analysis, quantity, R = unname(found), reported, agrees, row.names = NULL))
 }
 

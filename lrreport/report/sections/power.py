@@ -12,7 +12,7 @@ _MOST_DRAWN = 12
 
 
 def _rate(rate: Rate | None) -> str | None:
-    return rate and f"{percent(rate.estimate, 1)} ({percent(rate.mc_se, 1)})"
+    return f"{percent(rate.estimate, 1)} ({percent(rate.mc_se, 1)})" if rate else None
 
 
 def table(doc: Document, power: Power) -> Markup:
@@ -29,8 +29,9 @@ def table(doc: Document, power: Power) -> Markup:
         for point in test.points
     ]
     note = (
-        f"Each figure is the share of {power.trials:,} simulated trials that reject at α = {exact(power.alpha)}, with its "
-        "Monte Carlo standard error. Size is that share under the smaller model. A trial with no p-value does not reject."
+        f"Each figure is the share of {power.trials:,} simulated trials that reject at α = {exact(power.alpha)}, "
+        "with its Monte Carlo standard error. Size is that share under the smaller model. A trial with no p-value "
+        "does not reject."
     )
     if any(point.adjusted_power for test in power.tests for point in test.points):
         note += f" The adjustment is by {shared.MULTIPLICITY[power.multiplicity]}."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lrreport.errors import counted, listing
 from lrreport.report.document import Document
-from lrreport.report.markup import Markup, code, joined, markup, named, sentence
+from lrreport.report.markup import Markup, code, joined, markup, named, sentence, strong
 from lrreport.report.numbers import fixed, p_value, whole, with_interval
 from lrreport.report.sections import shared
 from lrreport.results import Results
@@ -49,14 +49,17 @@ def changes_table(doc: Document, changes: Sequence[Change]) -> Markup:
             change.field,
             "Absent" if change.before is None else change.before,
             "Absent" if change.after is None else change.after,
-            f"{sentence(change.reason)} (Version {change.version})" if change.version else "None on record",
-            shared.capital(TIMINGS[change.timing]),
+            joined([strong(f"{shared.capital(TIMINGS[change.timing])}."), _reason(change)]),
         ]
         for change in changes[:_MOST_CHANGES]
     ]
     note = f"{len(changes) - len(rows):,} more are in results.json." if len(changes) > len(rows) else None
-    header = ["Field", "Before", "After", "Reason", "Timing"]
-    return doc.table("Deviations: every change since the plan was first locked.", header, rows, note, "lllll")
+    header = ["Field", "Before", "After", "Timing and reason"]
+    return doc.table("Deviations: every change since the plan was first locked.", header, rows, note, "llll")
+
+
+def _reason(change: Change) -> str:
+    return f"{sentence(change.reason)} (Version {change.version})" if change.version else "No reason is on record."
 
 
 def beside_table(doc: Document, results: Results) -> Markup:
@@ -99,10 +102,10 @@ def _outcomes(results: Results) -> Iterator[tuple[str, str, Outcome]]:
 
 
 def earlier_runs(log: LogSummary) -> str:
-    parts = [
-        f"{counted(sum(ends.values()), f'{_RUNS[mode]} run')} ({listing(f'{count:,} {_ENDS[end]}' for end, count in ends.items())})"
-        for mode, ends in log.runs.items()
-    ]
+    def ended(ends: dict[str, int]) -> str:
+        return listing(f"{count:,} {_ENDS[end]}" for end, count in ends.items())
+
+    parts = [f"{counted(sum(ends.values()), _RUNS[mode] + ' run')} ({ended(ends)})" for mode, ends in log.runs.items()]
     lost = " The log was once lost and begun again, so there may have been others." * log.restarted
     return (f"Before this run the log has {listing(parts)}." if parts else "The log has no earlier run.") + lost
 

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import yaml
+
+import lrreport
+from lrreport.audit.manifest import sealed, sha256
+from tests.audit.study import contents, probit
+
+
+def reseal(folder):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["outputs"] = {name: sha256(folder / name) for name in manifest["outputs"]}
+    (folder / "manifest.json").write_text(json.dumps(sealed(manifest)))
+
+
+@pytest.mark.parametrize("mode", [[], ["--blind"], ["--synthetic"]])
+@pytest.mark.parametrize("locked", [False, True])
+def test_a_run_verifies_exactly_and_nothing_is_written(study, mode, locked):
+    if locked:
+        study.lock()
+        study.edit(probit)
+    study.run(*mode)
+    before = contents(study.folder)
+    said = study.call("verify", study.out)
+    assert said.startswith("VERIFIED") and "recompute, exactly" in said
+    assert contents(study.folder) == before
+
+
+def test_each_file_changed_added_or_removed_is_named(study):
+    study.lock()
+    study.run()
+    (study.out / "results.json").write_text("{}")
+    (study.out / "log-as-run.jsonl").unlink()
+    (study.out / "notes").mkdir()
+    (study.out / "notes" / "mine.txt").write_text("mine")
+    said = study.call("verify", study.out, status=4)
+    assert said.startswith("ALTERED")
+    for line in ("results.json was changed", "log-as-run.jsonl was removed", "notes/mine.txt was added"):
+        assert line in said
+
+
+def test_a_forged_number_is_not_reproduced_and_fails_the_kept_digest(study):
+    results = study.run()
+    digest = json.loads((study.out / "manifest.json").read_text())["seal"]
+    study.call("verify", study.out, "--digest", digest)
+    results["comparisons"]["score"]["p"] *= 1.001
+    (study.out / "results.json").write_text(json.dumps(results))
+    reseal(study.out)
+    said = study.call("verify", study.out, status=4)
+    assert said.startswith("NOT REPRODUCED") and "comparisons.score.p is" in said
+    assert study.call("verify", study.out, "--digest", digest, status=4).startswith("ALTERED")
+
+
+@pytest.mark.parametrize("spoil", [lambda text: text.replace('"seed": 2024', '"seed": 1'), lambda text: text[:50]])
+def test_a_changed_manifest_is_an_alteration(study, spoil):
+    study.run()
+    manifest = study.out / "manifest.json"
+    manifest.write_text(spoil(manifest.read_text()))
+    assert "altered: manifest.json" in study.call("verify", study.out, status=4)
+
+
+def test_a_moved_folder_needs_its_data_under_any_name(study, tmp_path):
+    study.run()
+    moved = shutil.move(study.out, tmp_path / "far" / "away")
+    data = study.data.rename(tmp_path / "renamed.csv")
+    assert study.call("verify", moved, status=1).startswith("CANNOT BE CHECKED")
+    study.call("verify", moved, "--data", data)
+    data.write_text(data.read_text() + "\n")
+    assert "are not those that were analysed" in study.call("verify", moved, "--data", data, status=4)
+
+
+def test_other_data_than_those_named_are_never_used_instead(study, tmp_path):
+    study.run()
+    (other := tmp_path / "other.csv").write_text("a\n1\n")
+    assert "other.csv" in study.call("verify", study.out, "--data", other, status=4)
+
+
+def test_changed_data_are_an_alteration_unless_the_run_holds_its_own(study):
+    study.run()
+    study.run("--include-data", out=study.folder / "whole")
+    assert not any(b"P017,Y" in (content or b"") for content in contents(study.out).values())
+    study.spoil_data()
+    assert "trial.csv" in study.call("verify", study.out, status=4)
+    study.call("verify", study.folder / "whole")
+
+
+def test_a_run_may_share_the_folder_of_its_plan(study):
+    study.lock()
+    study.run(out=study.folder)
+    study.call("verify", study.folder)
+
+
+def test_a_run_from_a_mapping_and_a_frame_verifies(study):
+    plan, frame = yaml.safe_load(study.plan.read_text()), pd.read_csv(study.data)
+    del plan["data"]["file"]
+    lrreport.run(plan, frame, study.out, formats="none")
+    assert lrreport.verify(study.out).verdict == "cannot be checked"
+    assert lrreport.verify(study.out, frame) and lrreport.verify(study.out, study.data)
+    assert lrreport.verify(study.out, frame.assign(age=50)).verdict == "altered"
+    study.spoil_data()
+    assert lrreport.verify(study.out, study.data).verdict == "not reproduced"
+
+
+def test_a_folder_that_is_no_run_is_a_wrong_call(study):
+    assert "not a folder that lrreport wrote" in study.call("verify", study.folder, status=2)
+    study.call("verify", study.folder / "absent", status=2)
