@@ -12,6 +12,10 @@ Array = NDArray[Any]
 CACHE_CELLS = 32_768
 """Long arrays are worked through in pieces of about this many numbers, which stay in the processor's cache."""
 
+# Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Otherwise every temporary array is
+# fetched afresh from the system, which takes longer than the arithmetic on it.
+np.empty(4_000_000)
+
 
 def pieces(count: int, width: int = 1, cells: int = CACHE_CELLS) -> Iterator[slice]:
     """Split `count` items, each of `width` numbers, into runs of about `cells` numbers."""

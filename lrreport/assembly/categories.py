@@ -65,8 +65,6 @@ class Categories(Assembled):
         if count > MOST_CATEGORIES:
             cause = f"{self._node} has {count:,} categories, and the limit is {MOST_CATEGORIES}."
             raise wrong(cause, "Merge them with cut(), or use a family for numbers.")
-        if self.spec.precision:
-            raise wrong("A category has no precision.", "For a row that stands for several, use `frequency`.")
         if new := [f"row {row}" for row in self.rows.frame.index[~np.isin(observed, self._used)][:50]]:
             cause = f"{self._node} has a category that the model was not fitted to, in {listing(new, most=5)}."
             raise wrong(cause, "Merge the rare categories.")

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
-from lrreport.assembly.response import Response
+from lrreport.assembly.response import Response, demand
 from lrreport.design.coding import Evaluator
 from lrreport.errors import counted, listing, wrong
-from lrreport.plan.syntax import Call, Node
+from lrreport.plan.syntax import Call, Node, Number
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +73,11 @@ class Times:
 
 
 def read_times(family: str, node: Node | None, frame: pd.DataFrame, evaluator: Evaluator) -> Times:
+    assert node is not None
     if not isinstance(node, Call) or node.function not in ("Surv", "Interval"):
-        raise wrong(
-            f"The {family} family needs to know which values of {node} are censored.",
-            f"Write Surv({node}, event) or Interval(lower, upper); if none is censored, Surv({node}, 1).",
-        )
+        values, remedy = evaluator.numbers(node, frame), "For a value below a limit, write Interval(lower, upper)."
+        demand(values > 0, node, values, frame, f"above zero in the {family} family", remedy)
+        node = Call("Surv", (node, Number(1.0)))
     never = np.full(len(frame), np.inf)
     if node.function == "Interval":
         lower, upper = (evaluator.numbers(bound, frame) for bound in node.arguments)

@@ -52,8 +52,11 @@ def summarise(column: pd.Series) -> Summary:
         shown = {str(level): int(count) for level, count in counts.iloc[commonest].items()}
         return Summary(levels=int((counts > 0).sum()), counts=shown)
     values = column.to_numpy(float, na_value=np.nan)
-    if not len(values := values[~np.isnan(values)]):
+    if not len(values := values[~np.isnan(values)]):  # a copy, which is reordered below
         return Summary()
     with np.errstate(over="ignore", invalid="ignore"):
         sd = values.std(ddof=1) if len(values) > 1 else None
-        return Summary(mean=values.mean(), sd=sd, min=values.min(), median=float(np.median(values)), max=values.max())
+        mean, low, high = values.mean(), values.min(), values.max()
+        values.partition(middle := len(values) // 2)
+        median = values[middle] if len(values) % 2 else (values[:middle].max() + values[middle]) / 2
+        return Summary(mean=mean, sd=sd, min=low, median=median, max=high)

@@ -17,7 +17,7 @@ def obstacle(pair: Pair, test: str, settings: Settings) -> str | None:
     if (test == "vuong") != (nesting is None):
         return "the models are nested" if nesting else "neither model is a special case of the other"
     if test in ("chi2", "mixture", "bootstrap", "vuong") and not larger.has_likelihood:
-        return f"a {larger.objective} is not a likelihood"
+        return f"a {larger.objective} gives the data no probability"
     if nesting is None:
         summable = "density by unit" not in lacks and pair.blocks.max() > 1 and larger.objective == "likelihood"
         return None if summable else f"the {larger.objective} is not a sum over independent units"

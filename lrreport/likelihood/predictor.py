@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import CACHE_CELLS, Array, pieces
 
 _MOST_PRODUCTS = 1_000_000
 
@@ -90,7 +90,7 @@ class CrossProduct:
             products, cells = self._products
             return (weights @ products.T)[:, cells]
         result = np.zeros((len(weights), len(self.left), len(self.right)))
-        for rows in pieces(weights.shape[1], min(len(self.left), 32)):
+        for rows in pieces(weights.shape[1], min(len(self.left), 32), cells=2 * CACHE_CELLS):
             left, right = self.left[:, rows], self.right[:, rows].T
             for total, weight in zip(result, weights[:, rows], strict=True):
                 total += (left * weight) @ right

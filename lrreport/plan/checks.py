@@ -129,6 +129,8 @@ def _model_faults(model: Model) -> Iterator[Fault]:
             yield key, f"The {family} family cannot take this `{key}`.", f"It is for {listing(families)}."
     if family in FIXED_DISPERSION and isinstance(model.dispersion, float | Formula):
         yield "dispersion", f"The {family} family has no dispersion.", "Remove it, or choose a family with one."
+    if family.startswith("quasi") and isinstance(model.dispersion, float | Formula):
+        yield "dispersion", "A quasi family has one dispersion, and always estimates it.", "Remove `dispersion`."
     if len(zeros := [key for key in ("zero_inflation", "hurdle", "truncated") if getattr(model, key)]) > 1:
         yield zeros[1], f"{listing(zeros)} each say how zeros arise.", "Keep one of them."
     if model.correlation and model.correlation.type != "exchangeable" and not model.correlation.time:

@@ -26,6 +26,7 @@ LINKS: dict[str, tuple[LinkName, ...]] = {  # the first is the default
 
 # The keys that only some families take, other than at their defaults.
 KEY_FAMILIES = {
+    "precision": ("gaussian", *POSITIVE, *BINOMIAL, "quasipoisson"),
     "zero_inflation": (*COUNTS, "binomial"),
     "hurdle": COUNTS,
     "truncated": COUNTS,

@@ -34,15 +34,13 @@ class Results(Record):
     candidates: dict[str, Candidates] = {}
 
     @property
+    def analyses(self) -> list[tuple[str, Comparison | TermTable | Search | Candidates]]:
+        """Every comparison, table, search and candidate set, with its name."""
+        return [*self.comparisons.items(), *self.tables.items(), *self.searches.items(), *self.candidates.items()]
+
+    @property
     def refused(self) -> list[str]:
-        """The names of the comparisons, tables, searches and candidate sets that were refused."""
-        sections = (self.comparisons, self.tables, self.searches, self.candidates)
-        return [
-            name
-            for section in sections
-            for name, result in section.items()
-            if any(finding.severity == "error" for finding in result.findings)
-        ]
+        return [name for name, each in self.analyses if any(found.severity == "error" for found in each.findings)]
 
     def to_frame(self, part: str = "comparisons") -> "pd.DataFrame":
         """One row a comparison, or any part of `Comparison.to_frame` stacked over the comparisons."""

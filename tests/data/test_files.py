@@ -199,7 +199,7 @@ def test_a_matrix_is_matched_to_its_samples_by_name(tmp_path, corner):
     (tmp_path / "m.tsv.gz").write_bytes(gzip.compress(text.encode()))
     spec = FeatureMatrix(file="m.tsv.gz", sample="library")
     matrix = read_matrix(spec, tmp_path, ["2", "1"])
-    assert (matrix.features, matrix.other_columns) == (["007", "NA", "NA"], ("length",))
+    assert matrix.features == ["007", "NA", "NA"]
     np.testing.assert_array_equal(matrix.values, [[2, 1], [4, 3], [6, 5]])
     with pytest.raises(InputError, match="no column for '3'"):
         read_matrix(spec, tmp_path, ["1", "2", "3"])

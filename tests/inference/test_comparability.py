@@ -108,6 +108,15 @@ def test_bad_restrictions_are_input_errors(restrictions, says, trial):
         restricted(trial, *restrictions)
 
 
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [("poisson", {"precision": "w"}), ("quasipoisson", {"dispersion": "~ arm"}), ("quasipoisson", {"dispersion": 2})],
+)
+def test_a_key_that_the_family_cannot_use_is_never_ignored(family, keys, trial):
+    with pytest.raises(lrreport.InputError, match=next(iter(keys))):
+        quick("count ~ x", "count ~ x + z", trial, family, **keys)
+
+
 def test_both_models_lose_the_rows_that_either_lacks(trial):
     gaps = trial.assign(z=trial.z.mask(trial.index < 9))
     result = quick("normal ~ x", "normal ~ x + z", gaps)

@@ -68,6 +68,8 @@ class Binomial(Linked):
         return self._times_trials(chance), self._times_trials(chance * (1 - chance))
 
     def deviance(self, y: Array, eta: Eta) -> Array:
+        if self.trials is None and np.array_equal(y, y * y):  # the saturated model is certain of a 0 or a 1
+            return -2 * self.terms(y, eta).value
         share = y / self._size
         saturated = special.xlogy(y, share) + special.xlog1py(self._size - y, -share)
         return 2 * (saturated - self.terms(y, eta).value)

@@ -16,11 +16,11 @@ _MOST_GROUPS = 8
 
 
 def account_table(doc: Document, results: Results, key: str) -> Markup:
-    """The data's own steps, then what each comparison adds. Comparisons with the same steps share their lines."""
+    """The data's own steps, then what each analysis adds. Those with the same steps share their lines."""
     data = results.data[key]
     further: dict[tuple[RowStep, ...], list[str]] = {}
-    for name, comparison in results.comparisons.items():
-        if comparison.data == key and (steps := tuple(each for each in comparison.account if each not in data.account)):
+    for name, analysis in results.analyses:
+        if analysis.data == key and (steps := tuple(each for each in analysis.account if each not in data.account)):
             further.setdefault(steps, []).append(name)
     rows = list(_steps("All" if further else None, data.account, None, bool(data.unit)))
     for steps, comparisons in further.items():

@@ -12,10 +12,10 @@ _CONFIRMATORY = ("locked", "declared")
 
 
 def in_brief(results: Results) -> Markup:
-    """The comparisons of each status, for the first page."""
+    """The analyses of each status, for the first page."""
     by_status: dict[str, list[str]] = {}
-    for name, comparison in results.comparisons.items():
-        by_status.setdefault(comparison.provenance, []).append(name)
+    for name, analysis in results.analyses:
+        by_status.setdefault(analysis.provenance, []).append(name)
     return joined(
         markup("{}: {}.", words, shared.names(by_status[status]))
         for status, words in shared.STATUS.items()
@@ -55,6 +55,7 @@ def multiplicity(results: Results) -> str:
     comparisons = results.comparisons.values()
     family = sum(each.provenance in _CONFIRMATORY and each.features is None for each in comparisons)
     family += sum(len(each.rows) for one in comparisons for each in one.contrasts.values() if each.prespecified)
+    family = (results.registration and results.registration.family) or family
     refused = any(each.provenance in _CONFIRMATORY and each.verdict == "refused" for each in comparisons)
     level = f"Tests were read at α\u00a0=\u00a0{exact(results.settings.alpha)}."
     if results.settings.multiplicity not in shared.MULTIPLICITY or not family:

@@ -91,7 +91,8 @@ def source(results: Results, comparison: Comparison) -> Markup:
     """The file and the filters that the analysis set comes from."""
     data = results.data.get(comparison.data)
     filters = [code(where) for where in (data and data.where, comparison.where) if where]
-    return joined([data.file if data and data.file else "the data supplied", joined(filters, " and ")], " where ")
+    unnamed = "simulated data" if results.mode == "synthetic" else "the data supplied"
+    return joined([data.file if data and data.file else unnamed, joined(filters, " and ")], " where ")
 
 
 def population(results: Results, comparison: Comparison) -> Markup:
