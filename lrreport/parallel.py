@@ -90,7 +90,7 @@ class Workers:
         try:
             from distributed import Client
         except ImportError:
-            raise wrong("Dask is not installed.", 'Run: pip install "lrreport[cluster]"', "--scheduler") from None
+            raise wrong("Dask is not installed.", 'Run: pip install "dask[distributed]"', "--scheduler") from None
         try:
             client = Client(self.scheduler, timeout=_CONNECTING, set_as_default=False)
         except (OSError, ValueError) as error:

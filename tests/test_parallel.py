@@ -150,5 +150,5 @@ def test_a_scheduler_that_is_not_there_is_reported(monkeypatch):
 
 def test_dask_that_is_not_installed_is_reported(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"lrreport\[cluster\]"), Workers(scheduler="unused"):
+    with pytest.raises(InputError, match=r"dask\[distributed\]"), Workers(scheduler="unused"):
         pass

@@ -71,6 +71,7 @@ class Leading(Record):
     q: Number
     effects: dict[str, Estimate]  # `p_adjusted` is the effect's q
     values: Points | None = None  # normalised, for each of `Libraries.names`
+    medians: Points | None = None  # of all the values in each of `Features.groups`
 
 
 class Features(Record):

@@ -97,10 +97,12 @@ def test_a_variance_can_be_tested_with_free_dispersions(compare, counts, sheet, 
     assert (comparison.features.discoveries > 3) == (calibration == "mixture")
 
 
-def test_a_planned_test_that_fails_here_is_marked(compare, counts, sheet):
+def test_a_test_that_fails_here_is_marked(compare, counts, sheet):
     chi2 = {"comparison": {"calibration": "chi2"}}
     assert compare(counts, sheet, *ARM, family="poisson", **chi2).codes["overdispersion"] == "warning"
     assert compare(counts, sheet, *ARM, data={"unit": "donor"}, **chi2).codes["dependence"] == "warning"
+    mixed = (f"{terms} + (1 | donor)" for terms in ARM)
+    assert compare(counts, sheet, *mixed, family="poisson").codes["overdispersion"] == "warning"
     assert "miscalibrated" in compare(counts[:, 8:16], sheet[8:16], *ARM, dispersion="free", **chi2).codes
 
 
@@ -134,6 +136,7 @@ def test_a_matrix_with_nothing_to_test_is_no_crash(compare, sheet):
         (np.log1p, {"family": "gaussian", "features": {"size_factors": "tmm"}}, "needs the log link"),
         (np.positive, {"features": {"size_factors": "arm"}}, "arm"),
         (np.positive, {"family": "weibull"}, "weibull"),
+        (np.log1p, {"family": "gaussian", "components": 2}, "remove `components`"),
         (np.positive, {"dispersion": "free", "only_full": {"dispersion": "moderated"}}, "Treat both alike"),
         (np.positive, {"dispersion": "moderated", "hurdle": "~ 1"}, "cannot be moderated"),
         (np.positive, {"only_full": {"formula": "y ~ arm + offset(log(size))"}}, "size_factors: none"),

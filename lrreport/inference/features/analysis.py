@@ -14,10 +14,10 @@ from lrreport.inference.context import Context
 from lrreport.inference.features import summary
 from lrreport.inference.features.findings import allowed_for, findings
 from lrreport.inference.features.fold_changes import Effect, effects_of
-from lrreport.inference.features.libraries import grouping, libraries, shown_rows
+from lrreport.inference.features.libraries import grouping, libraries
 from lrreport.inference.features.measured import Measured, measure
 from lrreport.inference.features.method import Method, choose, stated_treatment, with_held_dispersion
-from lrreport.inference.features.testing import Tested, test_features
+from lrreport.inference.features.testing import Tested, fit_and_test
 from lrreport.inference.pair import Pair
 from lrreport.inference.prepared import Done
 from lrreport.plan import schema
@@ -57,7 +57,7 @@ class PreparedFeatures:
         digests = {self.source.file: measured.matrix.digest}
         if not isinstance(method, Method):
             return Done(self._outline([]), digests=digests)
-        tested = test_features(measured, self.pair, method, self.effects, self.source.filter == "auto", context)
+        tested = fit_and_test(measured, self.pair, method, self.effects, self.source.filter == "auto", context)
         found, balances = list(findings(measured.pair, method, tested, settings.alpha)), {}
         compared = {effect.variable: effect.levels[::-1] for effect in reversed(self.effects) if effect.variable}
         for variable, levels in compared.items() if settings.diagnostics else ():
@@ -86,7 +86,7 @@ class PreparedFeatures:
             grouped_by=groups.variables,
             groups=groups.groups,
             libraries=libraries(measured, groups) if drawn else None,
-            leading=summary.leading(measured, tested, self.effects, shown_rows(measured) if drawn else None),
+            leading=summary.leading(measured, tested, self.effects, groups if drawn else None),
         )
 
     def _table(self, tested: Tested) -> bytes:

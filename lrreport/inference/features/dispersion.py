@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.inference.features.fitting import Block, Reader, local_of, moments_of
+from lrreport.inference.features.fitting import Block, Reader, fitted_eta, local_of, moments_of
 from lrreport.inference.features.moderation import Own
 from lrreport.inference.features.strata import Strata, factors_of
 from lrreport.likelihood.model import Model, Sample
@@ -28,7 +28,7 @@ def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
     with np.errstate(all="ignore"):
         fits = model.fit(sample, tolerance=_TOLERANCE)
         theta = np.where(fits.converged[:, None], fits.theta, next(model.starts(sample)))
-        eta, dispersion = _predictors(model, theta, sample), np.exp(theta[:, place.start])
+        eta, dispersion = fitted_eta(model, theta, sample), np.exp(theta[:, place.start])
         variance, counting = (moments_of(model, [eta[0], eta[1] - fall])[1] for fall in (0, np.inf))
         shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
         weights = _weights(model, sample, eta) * present
@@ -42,16 +42,6 @@ def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
         step = 1 + (2 * dispersion * _efficient_score(model, theta, sample, shares) + lost) / first
         estimate = np.where(fits.converged, total * np.maximum(step, 0.01), np.nan)
         return Own(estimate, np.maximum(total - dispersion, 0), first**2 / second), np.delete(theta, place, axis=1)
-
-
-def _predictors(model: Model, theta: Array, sample: Sample) -> list[Array]:
-    """With the predicted random effects, if any."""
-    mean, *others = model.eta(theta, sample)
-    if factors_of(model):
-        from lrreport.likelihood.mixed.system import spread
-
-        mean = mean + spread(model.factors, model.loadings(theta), model.conditional(theta, sample)[0])[0]
-    return [mean, *others]
 
 
 def _weights(model: Model, sample: Sample, eta: list[Array]) -> Array:

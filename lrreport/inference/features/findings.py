@@ -23,7 +23,7 @@ def allowed_for(finding: Finding, method: Method) -> Finding:
 
 
 def findings(pair: Pair, method: Method, tested: Tested, alpha: float) -> Iterator[Finding]:
-    count = {status: np.count_nonzero(tested.status == status) for status in ("separated", "not_converged")}
+    count = {status: int((tested.status == status).sum()) for status in ("separated", "not_converged")}
     if count["not_converged"]:
         yield Finding(
             code="failed_refits",
@@ -49,13 +49,18 @@ def findings(pair: Pair, method: Method, tested: Tested, alpha: float) -> Iterat
 def _overdispersion(pair: Pair, method: Method, ratio: float | None) -> Iterator[Finding]:
     larger = pair.larger
     counts = larger.spec.family == "poisson" or larger.response.trials is not None
-    if ratio and ratio > _OVERDISPERSED and counts and larger.is_plain and not larger.is_quasi:
-        allowed = method.calibration in ("f", "robust")
+    if ratio and ratio > _OVERDISPERSED and counts and not larger.is_quasi:
+        allowed = method.scaled or method.calibration == "robust"
+        remedy = (
+            "Use `calibration: auto`."
+            if larger.is_plain
+            else "Use negative_binomial, or a random effect for each sample."
+        )
         yield Finding(
             code="overdispersion",
             severity="note" if allowed else "warning",
             message=f"The median feature varies {ratio:.2f} times as much as the {larger.spec.family} family allows.",
-            remedy="The test of each feature allows for this." if allowed else "Use `calibration: auto`.",
+            remedy="The test of each feature allows for this." if allowed else remedy,
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrreport.arrays import Array, pieces
 from lrreport.inference.features.moderation import Own
-from lrreport.inference.features.strata import Laws, Strata, residual_df
+from lrreport.inference.features.strata import Laws, Strata, factors_of, residual_df
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.nested import Embedding, likelihood_ratio
 from lrreport.likelihood.newton import Fits, Local, inverse_root
@@ -79,11 +79,8 @@ class Job:
             unbounded = (errors > _UNBOUNDED * scale) & estimable & self.larger.family.link.unit_free
             separated = self._mend(unbounded, larger.theta, sample, estimates, errors)
             own = self._own(larger.theta, sample, laws)
-            tests = [
-                self.single(sample.take(slice(k, k + 1)), smaller.theta[k], larger.theta[k], separated[k])
-                for k in range(len(g2) if self.single else 0)
-                if self.single
-            ]
+            samples = map(sample.take, pieces(len(g2), cells=1))
+            tests = list(map(self.single, samples, smaller.theta, larger.theta, separated)) if self.single else []
         estimates[~estimable] = np.nan
         return Fitted(larger.loglik, g2, estimates, errors, separated, own, laws, np.array(tests))
 
@@ -117,7 +114,7 @@ class Job:
             return np.empty((len(theta), 0)), np.empty((len(theta), 0))
         curvature = np.nan_to_num(local_of(self.quick, theta, sample).curvature, posinf=0, neginf=0)
         # Variances are orthogonal to the mean, and on a boundary their curvature says nothing.
-        kept = self.gradients.any(axis=0)
+        kept = np.count_nonzero(self.gradients, axis=0) > 0
         for predictor in self.larger.predictors:
             block = self.larger.blocks[predictor.name]
             kept[block] = predictor.name != "dispersion" or kept[block].any()
@@ -140,20 +137,27 @@ class Job:
         fits = model.fit(padded, tolerance=TOLERANCE)
         for whole, part in zip((estimates, errors), self._effects(fits.theta, padded), strict=True):
             whole[chosen] = np.where(unbounded[chosen], np.where(fits.converged[:, None], part, np.nan), whole[chosen])
-        separated[chosen] = added.any(axis=1)
+        separated[chosen] = np.count_nonzero(added, axis=1)
         return separated
 
     def _own(self, theta: Array, sample: Sample, laws: Laws) -> Own:
-        model, df, nothing = self.larger, residual_df(laws), np.zeros(len(theta))
+        model, df, nothing = self.quick, residual_df(laws), np.zeros(len(theta))
         if len(model.predictors) > 1:
-            place = model.blocks.get("dispersion", slice(0))
-            estimated = place.stop - (place.start or 0) == 1
-            return Own(np.exp(theta[:, place.start]) if estimated else nothing * np.nan, nothing, df)
-        mean, variance = moments_of(model, model.eta(theta, sample))
+            alone = [part.name for part in model.predictors if part.size == 1 and part.name == "dispersion"]
+            return Own(np.exp(theta[:, model.blocks[alone[0]].start]) if alone else nothing + np.nan, nothing, df)
+        mean, variance = moments_of(model, fitted_eta(model, theta, sample))
+        present = sample.weigh(np.ones_like(mean)) > 0
+        rows = present.sum(axis=1)
+        if factors_of(model):  # the predicted effects take up some of these, so the ratio errs low
+            df = rows - model.predictors[0].size
         # A row that is fitted exactly, in an empty cell, says nothing about the dispersion.
-        counted = sample.weigh(np.ones((1, 1))) > 0
-        df = df * (counted & (variance > 10 * TOLERANCE)).sum(axis=1) / np.broadcast_to(counted, mean.shape).sum(axis=1)
+        df = df * (present & (variance > 10 * TOLERANCE)).sum(axis=1) / rows
         return Own(sample.total((sample.y - mean) ** 2 / np.maximum(variance, 1e-300)) / df, nothing, df)
+
+
+def fitted_eta(model: Model, theta: Array, sample: Sample) -> list[Array]:
+    """With the predicted random effects, if any."""
+    return getattr(model, "batch_eta", model.eta)(theta, sample)
 
 
 def local_of(model: Model, theta: Array, sample: Sample) -> Local:

@@ -1,6 +1,7 @@
 """The samples as the report describes them: their groups, their depth and their principal components."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -35,11 +36,11 @@ def grouping(pair: Pair) -> Grouping:
             values = pd.qcut(values, 3, duplicates="drop").cat.rename_categories(lambda third: f"up to {third.right:g}")
         elif values.dtype == float:
             values = values.astype("category").cat.rename_categories(lambda value: f"{value:.10g}")
-        cells = np.prod([len(each.unique()) for each in (*columns.values(), values)])
+        cells = values.nunique() * prod(len(each.unique()) for each in columns.values())
         if len(columns) < 2 and cells <= _MOST_GROUPS:
             columns[name] = pd.Categorical(values)
     variables = sorted(columns, key=lambda name: not lies_within(rows.units, columns[name].codes))
-    codes = np.array([columns[name].codes for name in variables] or [np.zeros(len(rows))]).T
+    codes = np.array([columns[name].codes for name in variables] or [np.zeros(len(rows), dtype=int)]).T
     _, first, of_row = np.unique(codes, axis=0, return_index=True, return_inverse=True)
     groups = [
         Group(

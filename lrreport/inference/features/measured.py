@@ -97,6 +97,9 @@ def _check_families(models: Mapping[str, schema.Model]) -> None:
         if model.family not in _FAMILIES:
             cause = f"The {model.family} family is for categories or times to an event, which a matrix does not hold."
             raise wrong(cause, f"With `features`, choose from {listing(_FAMILIES, 12)}.", f"models.{name}.family")
+        if model.components > 1:
+            cause = "A mixture's likelihood has many peaks and its tests need simulation, too much for each feature."
+            raise wrong(cause, "With `features`, remove `components`.", f"models.{name}.components")
 
 
 def _check_samples(names: pd.Series) -> None:
@@ -143,7 +146,7 @@ def _estimated(method: str, matrix: Matrix, samples: list[str]) -> Array:
     complete = matrix.values[(matrix.values >= 0).all(axis=1)]
     if not len(complete):
         raise wrong("Every feature has a missing or negative cell.", "Give the size factors in a column.")
-    if empty := [name for name, any_count in zip(samples, complete.any(axis=0), strict=True) if not any_count]:
+    if empty := [samples[column] for column in np.flatnonzero(~complete.any(axis=0))]:
         raise wrong(f"There are no counts in {listing(map(repr, empty))}.", "Leave such samples out with `where`.")
     return METHODS[method](complete)
 
@@ -165,14 +168,15 @@ def _support(model: schema.Model, frame: pd.DataFrame) -> tuple[Callable[[Array]
         "beta": (lambda y: (y > 0) & (y < 1), "between 0 and 1"),
         "gaussian": (np.isfinite, "finite"),
     }
-    return *rules.get(model.family, (lambda y: y > 0, "above zero")), remedy
+    holds, need = rules.get(model.family, (lambda y: y > 0, "above zero"))
+    return holds, need, remedy
 
 
 def _check_values(matrix: Matrix, samples: list[str], model: schema.Model, frame: pd.DataFrame) -> None:
     holds, need, remedy = _support(model, frame)
     with np.errstate(invalid="ignore"):
         faulty = ~(holds(matrix.values) & np.isfinite(matrix.values) | np.isnan(matrix.values))
-    if count := np.count_nonzero(faulty):
+    if count := int(faulty.sum()):
         cells = [
             f"{matrix.features[line]!r} in {samples[column]!r} ({matrix.values[line, column]:g})"
             for line, column in np.argwhere(faulty)[:3]

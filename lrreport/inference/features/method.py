@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from lrreport.assembly.kinds import assemble
 from lrreport.errors import listing, wrong
 from lrreport.inference.applicability import TESTS, has_deviance_f, obstacle, refusal
-from lrreport.inference.features.strata import Strata, residual_df, strata_of
+from lrreport.inference.features.strata import Strata, residual_df
 from lrreport.inference.pair import Pair, pair_of
 from lrreport.plan import schema
 from lrreport.plan.families import POSITIVE
@@ -30,12 +29,12 @@ class Method:
     scaled: bool  # the fall in deviance is divided by a Pearson dispersion
 
 
-def stated_treatment(models: Mapping[str, schema.Model]) -> Literal["moderated", "free"] | None:
+def stated_treatment(models: Mapping[str, schema.Model]) -> str | None:
     """What either model says holds for both."""
-    stated = [word for word in ("moderated", "free") if any(model.dispersion == word for model in models.values())]
+    stated = {model.dispersion for model in models.values() if isinstance(model.dispersion, str)}
     if len(stated) > 1:
         raise wrong("One model's dispersion is moderated and the other's is free.", "Treat both alike.")
-    return stated[0] if stated else None  # type: ignore[return-value]
+    return next(iter(stated), None)
 
 
 def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings: schema.Settings) -> Method | Finding:
@@ -47,9 +46,11 @@ def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings
     hindrance = _why_not_moderated(pair)
     if stated == "moderated" and hindrance:
         raise wrong(f"The dispersion cannot be moderated: {hindrance}.", "Write `dispersion: free`, or leave it out.")
-    valid = [test for test in TESTS if not _obstacle(pair, test, settings)]
+    strata = Strata(pair.larger.model)
+    obstacles = {test: _obstacle(pair, strata, test, settings) for test in TESTS}
+    valid = [test for test in TESTS if not obstacles[test]]
     if planned != "auto" and planned not in valid:
-        cause = f"The planned calibration, {planned}, cannot apply: {_obstacle(pair, planned, settings)}."
+        cause = f"The planned calibration, {planned}, cannot apply: {obstacles[planned]}."
         return _refused(cause, f"Use `auto`, which chooses among {listing(valid)}.")
     if planned == "auto" and (refused := refusal(pair, planned, settings)):
         return refused
@@ -57,7 +58,9 @@ def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings
     fixed_scale = "dispersion" not in pair.larger.designs
     scaled = fixed_scale and has_deviance_f(pair) and (calibration == "f" or pair.larger.is_quasi)
     moderated = stated != "free" and not hindrance and (calibration == "f" if fixed_scale else True)
-    if (scaled or _strata(pair).residual_free) and _residual_df(pair) < 0.5:
+    if (scaled or strata.residual_free) and residual_df(strata.laws(np.ones((1, len(strata.basis)), dtype=bool)))[
+        0
+    ] < 0.5:
         message = f"{pair.larger.name!r} leaves no replication from which to estimate a dispersion."
         remedy = "Use fewer terms, or give `dispersion` as a number."
         return Finding(code="not_converged", severity="error", message=message, remedy=remedy)
@@ -66,14 +69,6 @@ def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings
 
 def _refused(message: str, remedy: str) -> Finding:
     return Finding(code="invalid_calibration", severity="error", message=message, remedy=remedy)
-
-
-def _strata(pair: Pair) -> Strata:
-    return strata_of(pair.larger.model, [])
-
-
-def _residual_df(pair: Pair) -> float:
-    return float(residual_df(_strata(pair).laws(np.ones((1, len(pair.larger.rows)), dtype=bool)))[0])
 
 
 def _why_not_moderated(pair: Pair) -> str | None:
@@ -91,14 +86,13 @@ def _why_not_moderated(pair: Pair) -> str | None:
     return None
 
 
-def _obstacle(pair: Pair, test: str, settings: schema.Settings) -> str | None:
+def _obstacle(pair: Pair, strata: Strata, test: str, settings: schema.Settings) -> str | None:
     """With features, F also serves wherever a variance is estimated."""
     if test == "bootstrap":
         return f"with features, {_NOT_BY_FEATURE[test]}"
-    if test == "f" and pair.larger.has_likelihood and not pair.has("boundary"):
-        strata = _strata(pair)
-        if strata.residual_free or strata.effects:
-            return None
+    has_variance = strata.residual_free or strata.effects
+    if test == "f" and has_variance and pair.larger.has_likelihood and not pair.has("boundary"):
+        return None
     return obstacle(pair, test, settings)
 
 

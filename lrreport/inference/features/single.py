@@ -25,8 +25,10 @@ class SingleTest:
     def __call__(self, sample: Sample, smaller: Array, larger: Array, separated: bool) -> Array:
         """(1 + effects, 2): the statistic with its denominator df, then each effect's robust error with its df."""
         found = np.full((1 + len(self.gradients), 2), np.nan)
-        models = {role: _answering(getattr(self.nesting, role), sample) for role in ("smaller", "larger")}
-        nesting = replace(self.nesting, **models)
+        nesting = self.nesting
+        nesting = replace(
+            nesting, smaller=_answering(nesting.smaller, sample), larger=_answering(nesting.larger, sample)
+        )
         with suppress(np.linalg.LinAlgError):
             if self.calibration == "score":
                 found[0, 0] = score_statistic(_Fit(nesting.smaller, smaller, np.nan, True), nesting)

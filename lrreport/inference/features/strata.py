@@ -6,7 +6,7 @@ share κ = ν/N of it. With F = κN (exp(G²/N) − 1)/df on df and ν degrees o
 linear models and for each stratum of a balanced split plot: within donors, or between them.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from lrreport.likelihood.model import Model
 
 if TYPE_CHECKING:
     from lrreport.likelihood.mixed.factor import Factor
+
+_MANY_LEVELS = 300  # a variance that is estimated from more needs no allowance
 
 
 class Law(NamedTuple):
@@ -42,17 +44,33 @@ class Laws(NamedTuple):
     targets: Law  # (features, targets)
 
 
-@dataclass(frozen=True, eq=False)
 class Strata:
-    basis: Array  # (rows, p)
-    effects: tuple[Array, ...]  # each (rows, levels)
-    targets: tuple[Array | None, ...]  # each (directions, p); None stands for a test of variances
-    residual_free: bool  # whether each fit estimates the residual variance
+    """`targets` are directions of the model's θ, and None stands for a test of variances.
+
+    Correlated residuals count as a random intercept for each cluster.
+    """
+
+    def __init__(self, model: Model, targets: Sequence[Array | None] = ()) -> None:
+        effects = [(factor.groups, column) for factor in factors_of(model) for column in factor.basis]
+        if not effects and model.clusters is not None and model.clusters.max() + 1 < model.rows:
+            effects = [(model.clusters, np.ones(model.rows))]
+        mean = model.blocks["mean"]
+        self.basis = model.predictors[0].basis.T
+        self.effects = [
+            np.eye(groups.max() + 1)[groups] * column[:, None]
+            for groups, column in effects
+            if groups.max() < _MANY_LEVELS
+        ]
+        self.targets = [
+            None if each is None or np.abs(each[:, mean]).max(initial=0) < 1e-9 else each[:, mean] for each in targets
+        ]
+        self.residual_free = any(predictor.size for predictor in model.predictors[1:])  # whether each fit estimates it
+        self._complete = self._on(np.ones(model.rows, dtype=bool))
 
     def laws(self, present: Array) -> Laws:
         """`present` is (features, rows). Features with the same rows share the work."""
         _, first, kinds = np.unique(np.packbits(present, axis=1), axis=0, return_index=True, return_inverse=True)
-        table = np.array([self._on(present[line]) for line in first])[kinds]
+        table = np.array([self._complete if rows.all() else self._on(rows) for rows in present[first]])[kinds]
         return Laws(Law(*table[:, 0].T), Law(*table[:, 1:].transpose(2, 0, 1)))
 
     def _on(self, rows: Array) -> Array:
@@ -65,10 +83,8 @@ class Strata:
         estimator = np.linalg.pinv(basis.T @ inverse @ basis, 1e-11, hermitian=True) @ basis.T @ inverse
         full, restricted = inverse @ variances, (inverse - inverse @ basis @ estimator) @ variances
         spare = np.diag([rows.sum() - len(reduced), *[0] * len(effects)])
-        errors = _Errors(
-            *(np.einsum("kij,lji->kl", part, part) + spare for part in (full, restricted)),
-            np.trace(restricted - full, axis1=1, axis2=2),
-        )
+        by_ml, by_reml = (np.einsum("kij,lji->kl", part, part) + spare for part in (full, restricted))
+        errors = _Errors(by_ml, by_reml, np.trace(restricted - full, axis1=1, axis2=2))
         residual = np.eye(len(variances))[:1]
         lines = [errors.law(residual, free=True)]
         for directions in self.targets:
@@ -130,17 +146,3 @@ def residual_df(laws: Laws) -> Array:
 def factors_of(model: Model) -> "tuple[Factor, ...]":
     """Its grouping factors, if it has random effects."""
     return getattr(model, "factors", ())
-
-
-def strata_of(model: Model, targets: list[Array | None]) -> Strata:
-    """`targets` are directions of θ. Correlated residuals count as a random intercept for each cluster."""
-    mean = model.blocks["mean"]
-    effects = [(factor.groups, column) for factor in factors_of(model) for column in factor.basis]
-    if not effects and model.clusters is not None and model.clusters.max() + 1 < model.rows:
-        effects = [(model.clusters, np.ones(model.rows))]
-    return Strata(
-        model.predictors[0].basis.T,
-        tuple(np.eye(groups.max() + 1)[groups] * column[:, None] for groups, column in effects),
-        tuple(each[:, mean] if each is not None and np.abs(each[:, mean]).max() > 1e-9 else None for each in targets),
-        any(predictor.size for predictor in model.predictors[1:]),
-    )

@@ -1,12 +1,14 @@
 """What the report shows of the features: bounded summaries, whatever their number."""
 
 from collections import Counter
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from lrreport.arrays import Array
 from lrreport.inference.features.fold_changes import Effect
+from lrreport.inference.features.libraries import Grouping, shown_rows
 from lrreport.inference.features.measured import Measured
 from lrreport.inference.features.testing import Estimates, Tested
 from lrreport.results.base import Curve, Estimate
@@ -105,8 +107,8 @@ def effect_records(
     return records
 
 
-def leading(measured: Measured, tested: Tested, effects: list[Effect], shown: Array | None) -> list[Leading]:
-    """The adjusted features with the smallest p-values. The first few have their values in the `shown` samples."""
+def leading(measured: Measured, tested: Tested, effects: list[Effect], groups: Grouping | None) -> list[Leading]:
+    """The adjusted features with the smallest p-values. Given `groups`, the first few have their values."""
     p, q = tested.columns["p"], tested.columns["q"]
     adjusted = np.flatnonzero(~np.isnan(q))
     return [
@@ -117,12 +119,15 @@ def leading(measured: Measured, tested: Tested, effects: list[Effect], shown: Ar
             p=p[line],
             q=q[line],
             effects={effect.name: _estimate(each, line) for effect, each in zip(effects, tested.effects, strict=True)},
-            values=(measured.matrix.values[line] / measured.sizes)[shown].tolist()
-            if shown is not None and rank < _LEADING_DRAWN
-            else None,
+            **_values(measured, line, groups) if groups and rank < _LEADING_DRAWN else {},
         )
         for rank, line in enumerate(adjusted[np.argsort(p[adjusted], kind="stable")[:_LEADING]])
     ]
+
+
+def _values(measured: Measured, line: int, groups: Grouping) -> dict[str, Any]:
+    values = pd.Series(measured.matrix.values[line] / measured.sizes)
+    return {"values": values[shown_rows(measured)].tolist(), "medians": values.groupby(groups.of_row).median().tolist()}
 
 
 def _estimate(each: Estimates, line: int) -> Estimate:

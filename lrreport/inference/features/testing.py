@@ -19,7 +19,7 @@ from lrreport.inference.features.fold_changes import Effect
 from lrreport.inference.features.measured import Measured
 from lrreport.inference.features.method import Method
 from lrreport.inference.features.moderation import Moderated, Own, moderate
-from lrreport.inference.features.strata import Law, residual_df, strata_of
+from lrreport.inference.features.strata import Law, Strata, residual_df
 from lrreport.inference.multiplicity import adjust
 from lrreport.inference.pair import Pair
 from lrreport.likelihood.model import Model
@@ -55,7 +55,7 @@ class Tested:
     pearson: Array | None  # where the family has no dispersion
 
 
-def test_features(
+def fit_and_test(
     measured: Measured, pair: Pair, method: Method, effects: list[Effect], filtered: bool, context: Context
 ) -> Tested:
     """`pair` is the one that is fitted: with a moderated dispersion, that dispersion is held."""
@@ -142,7 +142,7 @@ def _job(pair: Pair, method: Method, effects: list[Effect]) -> Job:
         _quick(larger),
         nesting.embedding,
         Reader(larger.sample.weights, larger.response.trials, not larger.is_quasi),
-        strata_of(larger.model, [tested, *gradients[:, None]]),
+        Strata(larger.model, [tested, *gradients[:, None]]),
         gradients,
         single,
     )

@@ -62,9 +62,9 @@ def denominator(comparison: Comparison) -> str:
     if features.adjusted == features.tested or not (least := features.filter):
         return f"{text}, and q is the Benjamini–Hochberg adjustment over all of those."
     return (
-        f"{text}. q is the Benjamini–Hochberg adjustment over the {features.adjusted:,} whose normalised counts average "
-        f"{least.mean:.2g} or more and reach {least.count:g} in {counted(least.samples, 'sample')}, a rule that is "
-        "blind to the tested effect."
+        f"{text}. q is the Benjamini–Hochberg adjustment over the {features.adjusted:,} whose normalised counts "
+        f"average {least.mean:.2g} or more and reach {least.count:g} in {counted(least.samples, 'sample')}, a rule "
+        "that is blind to the tested effect."
     )
 
 

@@ -1,6 +1,7 @@
 """A comparison over many features: its figures."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from lrreport.results.base import Curve
 from lrreport.results.comparison import Comparison
 from lrreport.results.features import Cloud, Features, Leading, Libraries
 
-_DOTS = {"linestyle": "none", "marker": "o", "markersize": 1.8, "markeredgewidth": 0}
+_DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 1.8, "markeredgewidth": 0}
 _MARKERS = "os^DvP<X>ph*"
 
 
@@ -22,8 +23,8 @@ def _mean_label(features: Features) -> str:
     return "Mean normalised count" if features.counts else "Mean value"
 
 
-def _dots(axes: Axes, curve: Curve, **style: object) -> None:
-    axes.plot(values(curve.x), values(curve.y), **_DOTS | style)  # type: ignore[arg-type]
+def _dots(axes: Axes, curve: Curve, **style: Any) -> None:
+    axes.plot(values(curve.x), values(curve.y), **{**_DOTS, **style})
 
 
 def _by_group(axes: Axes, features: Features, libraries: Libraries, x: np.ndarray, y: np.ndarray) -> None:
@@ -75,7 +76,7 @@ def calibration(doc: Document, comparison: Comparison) -> Markup:
             figures.logarithmic(spread, axis)
     bins, histogram = len(features.histogram), panel("P-values", "p", "Features", HALF, 2.2, 0.6, keys=1)
     histogram.stairs(features.histogram, np.linspace(0, 1, bins + 1), fill=True, color=BLUE, alpha=0.75)
-    histogram.axhline(features.adjusted / bins, **GUIDE | {"color": INK, "zorder": 3}, label="If no effects")
+    histogram.axhline(features.adjusted / bins, color=INK, linewidth=0.7, linestyle="--", label="If no effects")
     figures.legend(histogram, 1)
     caption = [
         "Checks across the features that enter the adjustment.",
@@ -122,7 +123,8 @@ def leading(doc: Document, comparison: Comparison) -> Markup:
 
 def _values(features: Features, libraries: Libraries, feature: Leading) -> Axes:
     count, groups, units = len(features.groups), np.array(libraries.groups), np.array(libraries.units)
-    width = THIRD if count <= 4 else HALF
+    longest = max((len(level) for group in features.groups for level in group.levels), default=0)
+    width = THIRD if count * max(longest, 5) <= 24 else HALF
     ylabel = "Normalised count + 1" if features.counts else "Value"
     axes = panel(feature.feature or "(no name)", "", ylabel, width, 1.8, 0.6)
     x, y = groups + 0.36 * (units * 0.618 % 1 - 0.5), values(feature.values) + features.counts
@@ -130,11 +132,10 @@ def _values(features: Features, libraries: Libraries, feature: Leading) -> Axes:
     order = np.lexsort((groups, units))
     breaks = np.flatnonzero(np.diff(units[order])) + 1
     axes.plot(*(np.insert(each[order], breaks, np.nan) for each in (x, y)), color="#c3c9d2", linewidth=0.4)
-    axes.plot(x, y, **_DOTS | {"markersize": 2.6}, color=BLUE)  # type: ignore[arg-type]
-    for number in range(count):
-        if (own := y[(groups == number) & ~np.isnan(y)]).size:
-            axes.plot([number - 0.32, number + 0.32], [np.median(own)] * 2, color=ORANGE, linewidth=1.5)
-    room = 1.15 * (width - 0.74) / count
+    axes.plot(x, y, ".", markersize=5, markeredgewidth=0, color=BLUE)
+    for number, median in enumerate(values(feature.medians) + features.counts):
+        axes.plot([number - 0.32, number + 0.32], [median] * 2, color=ORANGE, linewidth=1.5)
+    room = 1.2 * (width - 0.74) / count
     names = ["\n".join(figures.label(level, room) for level in group.levels) for group in features.groups]
     axes.set_xticks(range(count), names, fontsize=7.5)
     axes.set_xlim(-0.55, count - 0.45)
