@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/lrreport run examples/specimens/plan.yaml --out demo --format html,pdf,docx
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -q
+	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -119,7 +119,7 @@ def _shapes(fit: Fitted, blocks: Array | None) -> Iterator[Outcome]:
         if blocks is None:
             p = special.chdtrc(nesting.df, score_statistic(fit, nesting))
         else:
-            theta = nesting.embedding.matrix @ fit.theta + nesting.embedding.shift
+            theta = nesting.embedding.point(fit.theta)
             test = robust_test(nesting, theta, sandwich(wider, theta, blocks), "Score")
             p = test.p if test else None
         if p is not None and np.isfinite(p):

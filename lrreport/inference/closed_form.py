@@ -48,10 +48,18 @@ def wald_statistic(larger: Fitted, nesting: Nesting) -> float:
 
 
 def score_statistic(smaller: Fitted, nesting: Nesting) -> float:
-    """UᵀI⁻¹U in the larger model at the smaller fit. A quasi-likelihood is scaled by that fit's dispersion."""
+    """UᵀI⁻¹U in the larger model at the smaller fit. A quasi-likelihood is scaled by that fit's dispersion.
+
+    NaN where I, being the observed information far from the maximum, is not positive.
+    """
     model, sample = nesting.larger.model, nesting.larger.sample
-    theta = nesting.embedding.matrix @ smaller.theta + nesting.embedding.shift
+    theta, blocks = nesting.embedding.point(smaller.theta), list(model.blocks.values())
     with np.errstate(all="ignore"):
-        root = inverse_root(model.information(theta, sample), list(model.blocks.values()))
-        whitened = model.local(theta[None], sample).gradient[0] @ root
-    return float(whitened @ whitened) / (smaller.scale if smaller.assembled.is_quasi else 1)
+        information, gradient = model.information(theta, sample), model.local(theta[None], sample).gradient[0]
+    if model.clusters is not None and nesting.in_mean_only:  # in expectation, variances are orthogonal to the mean
+        blocks = [mean := model.blocks["mean"]]
+        information, gradient = information[mean, mean], gradient[mean]
+    root = inverse_root(information, blocks)
+    if (np.einsum("ij,ij->j", root, information @ root) < -100).any():
+        return np.nan
+    return float(((gradient @ root) ** 2).sum()) / (smaller.scale if smaller.assembled.is_quasi else 1)

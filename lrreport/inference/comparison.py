@@ -12,7 +12,7 @@ from lrreport.inference import effects
 from lrreport.inference.adequacy import assess, lack_of_fit
 from lrreport.inference.applicability import refusal
 from lrreport.inference.balance import balance
-from lrreport.inference.calibration import Tested, calibrate
+from lrreport.inference.calibration import calibrate
 from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Targets, settings_of
 from lrreport.inference.describe import describe_fit, differences, stated_fit
@@ -23,6 +23,7 @@ from lrreport.inference.prediction import PreparedPrediction, prepare_prediction
 from lrreport.inference.prepared import Done
 from lrreport.inference.restrictions import restrictions
 from lrreport.inference.sensitivity import instability, run_variant
+from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.results.base import Finding

@@ -10,10 +10,10 @@ import pandas as pd
 
 from lrreport.arrays import Array, pieces, sum_by
 from lrreport.errors import listing
-from lrreport.inference.calibration import Tested, critical_value
 from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Combination, Standardised
 from lrreport.inference.pair import Pair
+from lrreport.inference.tested import Tested, critical_value
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.nested import Embedding, refit_pair
 from lrreport.plan.syntax import columns_in

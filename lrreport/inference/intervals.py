@@ -12,10 +12,10 @@ from lrreport.arrays import Array
 from lrreport.assembly.coefficients import Target, floor_of
 from lrreport.inference.applicability import has_deviance_f
 from lrreport.inference.bootstrap import NullLaw
-from lrreport.inference.calibration import Tested, ratio_for_f
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.profile import Profiler, RobustProfiler
 from lrreport.inference.robust import Sandwich, sandwich
+from lrreport.inference.tested import Tested, ratio_for_f
 from lrreport.results.base import Curve, Estimate
 from lrreport.results.fit import Profile
 

@@ -18,8 +18,11 @@ class Embedding:
     shift: Array
     complete: Callable[[Array, Array], Array] | None = None  # as `Extension.complete`
 
+    def point(self, theta: Array) -> Array:
+        return theta @ self.matrix.T + self.shift
+
     def start(self, theta: Array, larger: Model, sample: Sample) -> Array:
-        start = theta @ self.matrix.T + self.shift
+        start = self.point(theta)
         if self.complete:
             start = self.complete(theta, start)
         if np.isnan(start).any():

@@ -65,7 +65,7 @@ def test_invalid_comparisons_are_refused(first, second, code):
         (model("weibull", f"{TIMES} ~ arm"), model("exponential", f"{TIMES} ~ arm + age"), None),
         (model("weibull", f"{TIMES} ~ 1"), model("lognormal", f"{TIMES} ~ arm"), None),
         (model("weibull", "Surv(time, 1) ~ 1"), model("gamma", "time ~ arm"), None),
-        (model("exponential", "Surv(time, 1) ~ 1"), model("gamma", "time ~ 1"), 1),
+        (model("exponential", "time ~ 1"), model("gamma", "time ~ 1"), 1),
         (model("lognormal", "Surv(time, 1) ~ 1"), model("gaussian", "log(time) ~ age"), 1),
         (model("weibull", "Surv(0, time, event) ~ 1"), model("weibull", f"{TIMES} ~ age"), 1),
         (model("cox", f"{TIMES} ~ 1"), model("cox", f"{TIMES} ~ 0 + arm", ties="breslow"), 2),
@@ -175,7 +175,7 @@ def first_row(**values):
         ("cox", TIMES, DATA.assign(event=0), "no event"),
         ("lognormal", TIMES, DATA.assign(event=0), "no event"),
         ("weibull", "Interval(lower, upper)", DATA.assign(lower=0, upper=3), "left-censored in every row"),
-        ("weibull", "time", DATA, r"Surv\(time, 1\)"),
+        ("weibull", "time", first_row(time=0), "above"),
     ],
 )
 def test_bad_responses_are_errors(family, response, data, words):

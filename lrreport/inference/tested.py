@@ -1,0 +1,111 @@
+"""A pair of models with its fits and tests."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from lrreport.inference import closed_form
+from lrreport.inference.applicability import has_deviance_f
+from lrreport.inference.bootstrap import NullLaw
+from lrreport.inference.fitted import Fitted, fit_model
+from lrreport.inference.pair import Pair
+from lrreport.inference.robust import Sandwich, sandwich
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Tests
+
+_MANY_UNITS = 30  # degrees of freedom of the sandwich
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """A pair with its fits and tests. Where a finding refuses it, whatever came after is left out."""
+
+    pair: Pair
+    findings: tuple[Finding, ...]
+    fits: tuple[Fitted, ...] = ()  # the smaller and the larger
+    tests: Tests = Tests()  # noqa: RUF009 (frozen)
+    calibration: str | None = None
+    reason: str | None = None
+    law: NullLaw | None = None
+
+    @property
+    def refused(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def has(self, code: str) -> bool:
+        return any(finding.code == code for finding in self.findings)
+
+    def suffers(self, code: str) -> bool:
+        """As `has`, but of a boundary only if it is the tested one: a nuisance variance at zero harms no test."""
+        return self.pair.has(code) if code == "boundary" else self.has(code)
+
+    @property
+    def g2(self) -> float | None:
+        if self.refused or self.pair.nesting is None or not self.pair.larger.has_likelihood:
+            return None
+        return max(2 * (self.fits[1].maximum - self.fits[0].maximum), 0.0)
+
+    @property
+    def df(self) -> int | None:
+        return self.pair.nesting.df if self.pair.nesting and not self.refused else None
+
+    @property
+    def p(self) -> float | None:
+        if self.calibration is None or self.has("indistinguishable"):
+            return None
+        return getattr(self.tests, self.calibration).p
+
+    @cached_property
+    def reported(self) -> tuple[Fitted, ...]:
+        """The smaller and the larger fit as the plan states them: by REML, where only the test needed ML."""
+        stated = {model.name: model for model in self.pair.stated}
+        return tuple(fit if fit.assembled is stated[fit.name] else fit_model(stated[fit.name]) for fit in self.fits)
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        return sandwich(self.fits[1].assembled, self.fits[1].theta, self.pair.blocks)
+
+    @property
+    def needs_robust_score(self) -> bool:
+        """With few units or under separation, the robust score test holds its size better than Wald's.
+
+        For a linear model the two are the same.
+        """
+        larger, nesting = self.fits[1], self.pair.nesting
+        if nesting is None or nesting.directions is None or larger.assembled.is_linear:
+            return False
+        independent = larger.model.clusters is None  # a mixed model's information is unreliable away from its maximum
+        return larger.is_separated or (independent and self.sandwich.df(nesting.directions) < _MANY_UNITS)
+
+    def adding(self, *added: Finding, **changes: Any) -> "Tested":
+        """A copy that keeps what has been computed already."""
+        changed = replace(self, **{"findings": (*self.findings, *added)} | changes)
+        vars(changed).update({name: vars(self)[name] for name in ("reported", "sandwich") if name in vars(self)})
+        return changed
+
+
+def critical_value(tested: Tested, alpha: float) -> float | None:
+    """The value of twice the log-likelihood ratio at which the headline's conclusion changes, where it rests on it."""
+    df, larger = tested.df, tested.fits[1]
+    if tested.calibration == "bootstrap" and tested.law:
+        return tested.law.critical(alpha)
+    if df and tested.calibration == "chi2":
+        return float(special.chdtri(df, alpha))
+    if df and tested.calibration == "mixture":
+        from scipy.optimize import brentq
+
+        return float(brentq(lambda g2: closed_form.mixture_tail(g2, df) - alpha, 0, special.chdtri(df, alpha)))
+    if df and tested.calibration == "f" and has_deviance_f(tested.pair):
+        return ratio_for_f(larger, df * float(special.fdtri(df, larger.residual_df, 1 - alpha)))
+    return None
+
+
+def ratio_for_f(fit: Fitted, scaled_deviance: float) -> float:
+    """Twice the log-likelihood ratio that goes with a fall in scaled deviance: exactly, for Gaussian responses."""
+    if "dispersion" not in fit.assembled.designs:
+        return scaled_deviance * fit.dispersion
+    assert fit.deviance is not None
+    return fit.model.rows * float(np.log1p(scaled_deviance * fit.dispersion / fit.deviance))
