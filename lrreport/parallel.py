@@ -132,10 +132,10 @@ def _shared_out(helpers: list[Executor], function: Callable[[Task], Result], tas
     waiting, sent, here = deque(range(len(tasks))), cloudpickle.dumps(function), _as_if_sent(function)
     returned: SimpleQueue[tuple[int, list[Result]]] = SimpleQueue()
 
-    def feed(helper: Executor, ready: Any) -> None:
+    def feed(helper: Executor, ready: Any, leaving: int) -> None:
         with suppress(Exception):
             ready.result()
-            while True:
+            while len(waiting) > leaving:
                 index, outcome = waiting.popleft(), []
                 try:
                     outcome.append(helper.submit(_apply, tasks[index]).result())
@@ -145,8 +145,9 @@ def _shared_out(helpers: list[Executor], function: Callable[[Task], Result], tas
     for helper in helpers:
         with suppress(BrokenExecutor):
             ready = helper.submit(_receive, sent)
-            for _ in range(2):  # so that a helper's next task is there when it finishes one
-                Thread(target=feed, args=(helper, ready), daemon=True).start()
+            # A second feeder has the next task ready, until the last few, which go to whoever is free.
+            for leaving in (0, 2 * len(helpers) + 1):
+                Thread(target=feed, args=(helper, ready, leaving), daemon=True).start()
     done: dict[int, Result] = {}
     try:
         for wanted in range(len(tasks)):

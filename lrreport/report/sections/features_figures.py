@@ -1,7 +1,6 @@
 """A comparison over many features: its figures."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +14,6 @@ from lrreport.results.base import Curve
 from lrreport.results.comparison import Comparison
 from lrreport.results.features import Cloud, Features, Leading, Libraries
 
-_DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 1.8, "markeredgewidth": 0}
 _MARKERS = "os^DvP<X>ph*"
 
 
@@ -23,8 +21,8 @@ def _mean_label(features: Features) -> str:
     return "Mean normalised count" if features.counts else "Mean value"
 
 
-def _dots(axes: Axes, curve: Curve, **style: Any) -> None:
-    axes.plot(values(curve.x), values(curve.y), **{**_DOTS, **style})
+def _dots(axes: Axes, curve: Curve, color: str, label: str | None = None, size: float = 1.8) -> None:
+    axes.plot(values(curve.x), values(curve.y), "o", markersize=size, markeredgewidth=0, color=color, label=label)
 
 
 def _by_group(axes: Axes, features: Features, libraries: Libraries, x: np.ndarray, y: np.ndarray) -> None:
@@ -89,7 +87,7 @@ def calibration(doc: Document, comparison: Comparison) -> Markup:
 
 def _cloud(axes: Axes, cloud: Cloud) -> Axes:
     _dots(axes, cloud.others, color="#a9b0bb")
-    _dots(axes, cloud.discoveries, color=BLUE, markersize=2.4)
+    _dots(axes, cloud.discoveries, color=BLUE, size=2.4)
     return axes
 
 
