@@ -72,12 +72,12 @@ def speed(r_replicates: int) -> None:
         )
 
 
-def size(trials: int) -> None:
-    print(f"{trials} data sets each, with 99 replicates; standard error {np.sqrt(0.05 * 0.95 / trials):.1%}")
-    for family, rows, terms, direction, criterion in NOISE:
+def size(trials: int, replicates: int, family_only: str | None) -> None:
+    print(f"{trials} data sets each, with {replicates} replicates; standard error {np.sqrt(0.05 * 0.95 / trials):.1%}")
+    for family, rows, terms, direction, criterion in (case for case in NOISE if family_only in (None, case[0])):
         rng = np.random.default_rng(2)
         found = [
-            search(noise(rng, family, rows, terms), family, direction, criterion, replicates=99, seed=trial)
+            search(noise(rng, family, rows, terms), family, direction, criterion, replicates=replicates, seed=trial)
             for trial in range(trials)
         ]
         adjusted = np.mean([each.p is not None and each.p <= 0.05 for each in found])
@@ -103,9 +103,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("what", choices=["speed", "size", "vuong"])
     parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--replicates", type=int, default=99)
+    parser.add_argument("--family", choices=[case[0] for case in NOISE])
     parser.add_argument("--r-replicates", type=int, default=50)
     options = parser.parse_args()
     if options.what == "speed":
         speed(options.r_replicates)
+    elif options.what == "size":
+        size(options.trials, options.replicates, options.family)
     else:
-        {"size": size, "vuong": vuong}[options.what](options.trials)
+        vuong(options.trials)

@@ -68,7 +68,7 @@ def test_frequencies_are_repeated_rows():
 @pytest.mark.parametrize("term", ["x", "scale(x)"])
 def test_a_level_in_one_fold_is_reported_and_left_out(term):
     data = DATA.assign(a=DATA.a.where(DATA.id != 1, "rare"))
-    result = compared("y ~ x", f"y ~ {term} + a", BY_COLUMN, data=data, family="gaussian", unit="id")
+    result = compared("y ~ x", f"y ~ {term} + a", BY_COLUMN, data=data, family="gaussian")
     assert (result.cross_validation.rows, result.cross_validation.unscored) == (156, 4)
     assert codes(result)["unseen_level"] == "warning"
 

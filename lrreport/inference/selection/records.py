@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from lrreport.assembly.assembled import Assembled
-from lrreport.assembly.kinds import assemble
-from lrreport.data.analysis_set import AnalysisSet, analysis_set
+from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.dataset import Dataset
-from lrreport.errors import Problems, placed, wrong
+from lrreport.errors import placed, wrong
+from lrreport.inference.pair import assemble_together
 from lrreport.plan import schema
 from lrreport.plan.formula import Term
 from lrreport.plan.load import LoadedPlan
@@ -24,14 +24,7 @@ def on_common_rows(loaded: LoadedPlan, dataset: Dataset, key: str) -> list[Assem
         raise wrong("Data with `features` can be analysed only by comparisons.", "Use `comparisons`.", key)
     specs = {name: loaded.plan.models[name] for _, name in schema.models_named(analysis)}
     with placed(f"{key}.where" if analysis.where else key):
-        models = list(specs.values())
-        rows = analysis_set(dataset, models, [analysis.where], repeat=all(model.frequency for model in models))
-    assembled, problems = [], Problems()
-    for name, spec in specs.items():
-        with problems.at():
-            assembled.append(assemble(name, spec, rows))
-    problems.raise_any()
-    return assembled
+        return assemble_together(dataset, specs, [analysis.where])
 
 
 def with_terms(spec: schema.Model, terms: Iterable[Term]) -> schema.Model:

@@ -114,7 +114,7 @@ def choose(lower: Formula, direction: str, criterion: str, upper: Assembled, sam
     share = 1.0 if sample.weights is None else sample.weights.mean()
     searcher = Searcher(scope_of(lower, upper), sample, penalty_of(criterion, share * upper.observations), 1e-6)
     chosen = searcher.search(direction, None)
-    return chosen.theta, searcher.scope.projectors(chosen.subsets)[0]
+    return chosen.theta, searcher.scope.projectors(chosen.subsets)
 
 
 def penalty_of(criterion: str, observations: float) -> float:

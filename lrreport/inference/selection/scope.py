@@ -5,6 +5,7 @@ A subset is an array of booleans over the terms that may move, so that a batch o
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Scope:
     owners: Array  # each column's term
     margins: Array  # (terms, terms): whether the first is a margin of the second
     pinned: Array  # the terms that are margins of one in the lower model, and so cannot leave
-    _known: dict[bytes, tuple[Array, int]] = field(default_factory=dict, repr=False)
+    _known: dict[bytes, Array] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -51,23 +52,45 @@ class Scope:
             parents, terms = np.nonzero(self.droppable(level))
             level = np.unique(level[parents] ^ np.eye(self.size, dtype=bool)[terms], axis=0)
 
-    def projectors(self, subsets: Array) -> tuple[Array, Array]:
-        """For each subset, the projector of θ onto its model, and its number of parameters."""
+    @cached_property
+    def _is_unaliased(self) -> bool:
+        """Whether each term adds its own number of columns to any subset, as it does in most designs."""
+        return np.count_nonzero(np.linalg.svdvals(self.columns) > _NEGLIGIBLE) == len(self.owners)
+
+    def counts(self, subsets: Array) -> Array:
+        """Each subset's number of parameters."""
+        if self._is_unaliased:
+            ranks = subsets[:, self.owners].sum(axis=1)
+        else:
+            ranks = np.zeros(len(subsets), dtype=int)
+            for piece in pieces(len(subsets), len(self.fixed) ** 2, cells=1_000_000):
+                ranks[piece] = np.trace(self._spans(subsets[piece]), axis1=1, axis2=2).round() - self.fixed.shape[1]
+        return self.parameters + len(self.blocks) * ranks
+
+    def projectors(self, subsets: Array) -> Array:
+        """For each subset, the projector of θ onto its model."""
+        within, spans = np.tile(np.eye(self.model.size), (len(subsets), 1, 1)), self._spans(subsets)
+        for block in self.blocks:
+            within[:, block, block] = spans
+        return within
+
+    def _spans(self, subsets: Array) -> Array:
+        """The projectors within one predictor. The members of a batch often meet the same subsets, so they are kept."""
         keys = [key.tobytes() for key in subsets]
         if len(self._known) * len(self.fixed) ** 2 > _KEPT_CELLS:
             self._known.clear()
         if new := {key: subset for key, subset in zip(keys, subsets, strict=True) if key not in self._known}:
-            self._known.update(zip(new, zip(*self._spans(np.array(list(new.values()))), strict=True), strict=True))
-        spans, ranks = map(np.array, zip(*map(self._known.__getitem__, keys), strict=True))
-        within = np.tile(np.eye(self.model.size), (len(keys), 1, 1))
-        for block in self.blocks:
-            within[:, block, block] = spans
-        return within, self.parameters + len(self.blocks) * ranks
+            axes = self._axes(np.array(list(new.values()))[:, self.owners])
+            self._known.update(zip(new, self.fixed @ self.fixed.T + axes @ axes.mT, strict=True))
+        return np.array([self._known[key] for key in keys])
 
-    def _spans(self, subsets: Array) -> tuple[Array, Array]:
-        left, values, _ = np.linalg.svd(self.columns * subsets[:, None, self.owners], full_matrices=False)
-        left *= (values > _NEGLIGIBLE)[:, None]
-        return self.fixed @ self.fixed.T + left @ left.mT, (values > _NEGLIGIBLE).sum(axis=1)
+    def _axes(self, used: Array) -> Array:
+        """For each choice of columns: orthonormal columns with their span, filled out with zeros."""
+        if self._is_unaliased:
+            order = np.argsort(~used, axis=1, kind="stable")
+            return np.linalg.qr(self.columns.T[order].mT).Q * np.take_along_axis(used, order, axis=1)[:, None]
+        left, values, _ = np.linalg.svd(self.columns * used[:, None], full_matrices=False)
+        return left * (values > _NEGLIGIBLE)[:, None]
 
     def blind_spots(self, sample: Sample) -> dict[int, Array]:
         """For each member whose weights of zero cost the design some of its rank: the directions that are left."""
@@ -81,9 +104,9 @@ class Scope:
             found |= {piece.start + int(k): vectors[k][:, seen[k]] for k in np.flatnonzero(~seen[:, 0])}
         return found
 
-    def parameters_seen(self, within: Array, directions: Array) -> int:
+    def count_seen(self, subset: Array, directions: Array) -> int:
         """The parameters of one subset that count where only these directions of the design are seen."""
-        rank = np.linalg.matrix_rank(within[self.blocks[0], self.blocks[0]] @ directions, tol=1e-6)
+        rank = np.linalg.matrix_rank(self._spans(subset[None])[0] @ directions, tol=1e-6)
         return self.parameters + len(self.blocks) * int(rank - self.fixed.shape[1])
 
 

@@ -67,9 +67,9 @@ class Searcher:
     def fit(self, members: Array, subsets: Array, near: Array) -> Found:
         """Each fit starts from the point of its model that is nearest to a neighbour's maximum."""
         model, count = self.scope.model, len(members)
-        found = Found(subsets, np.empty((count, model.size)), np.empty(count), np.empty(count, dtype=int))
+        found = Found(subsets, np.empty((count, model.size)), np.empty(count), self._parameters(members, subsets))
         for piece in pieces(count, model.size**2 + model.rows, cells=_BATCH_CELLS):
-            within, found.parameters[piece] = self._projectors(members[piece], subsets[piece])
+            within = self.scope.projectors(subsets[piece])
             start, sample = np.matvec(within, near[piece]), self.sample.take(members[piece])
             fits = model.fit(sample, start, tolerance=self.tolerance, within=within)
             found.theta[piece], found.loglik[piece] = fits.theta, np.where(fits.converged, fits.loglik, np.nan)
@@ -81,16 +81,10 @@ class Searcher:
     def _blind_spots(self) -> dict[int, Array]:
         return self.scope.blind_spots(self.sample)
 
-    def _projectors(self, members: Array, subsets: Array) -> tuple[Array, Array]:
-        within, parameters = self.scope.projectors(subsets)
-        for place in np.flatnonzero(np.isin(members, list(self._blind_spots))) if self._blind_spots else ():
-            parameters[place] = self.scope.parameters_seen(within[place], self._blind_spots[members[place]])
-        return within, parameters
-
     def _parameters(self, members: Array, subsets: Array) -> Array:
-        counts = np.empty(len(members), dtype=int)
-        for piece in pieces(len(members), self.scope.model.size**2, cells=_BATCH_CELLS):
-            counts[piece] = self._projectors(members[piece], subsets[piece])[1]
+        counts = self.scope.counts(subsets)
+        for place in np.flatnonzero(np.isin(members, list(self._blind_spots))):
+            counts[place] = self.scope.count_seen(subsets[place], self._blind_spots[members[place]])
         return counts
 
     def _stepwise(self, current: Found, *, adds: bool, drops: bool) -> Found:
@@ -152,8 +146,7 @@ class Searcher:
         ceilings = upper.loglik[:, None]
         for depth, level in enumerate(levels):
             ceilings, above = _inherited(ceilings, above, level), level
-            parameters = self._parameters(np.full(len(level), -1), level)  # of no member in particular
-            floors = self.penalty * parameters - 2 * ceilings - 2 * self.tolerance
+            floors = self.penalty * self.scope.counts(level) - 2 * ceilings - 2 * self.tolerance
             # The first two levels cannot win, as a rule, but they give every other subset its bound.
             hopeful = (floors <= lowest[:, None] + _TIE) | (depth < 2 or bool(self.log))
             hopeful[list(self._blind_spots)] = True

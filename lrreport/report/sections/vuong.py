@@ -58,7 +58,7 @@ def table(doc: Document, results: Results, comparison: Comparison, vuong: Vuong)
     alpha, told = results.settings.alpha, vuong.distinguishable
     raw, corrected = (each and with_interval(each) for each in (vuong.difference, vuong.difference_aic))
     style = strong if told else str
-    rows = [
+    rows: list[list[object]] = [
         ["Variance of the units’ differences", number(vuong.variance), p_value(vuong.variance_p, alpha), None],
         [
             style("z, with the AIC correction"),
