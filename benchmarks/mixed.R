@@ -16,7 +16,11 @@ by_lme4 <- function(formula, data, family) {
   control <- glmerControl("bobyqa", calc.derivs = FALSE, tolPwrss = 1e-13)
   logLik(glmer(formula, data, families[[family]], control = control))
 }
-by_glmmTMB <- function(formula, data, family) -glmmTMB(formula, data, families[[family]], se = FALSE)$fit$objective
+by_glmmTMB <- function(formula, data, family) {
+  fit <- glmmTMB(formula, data, families[[family]], se = FALSE)
+  # Near the Poisson limit, rounding error inflates its negative binomial log-likelihood.
+  if (family == "negative_binomial" && sigma(fit) > 1e8) by_glmmTMB(formula, data, "poisson") else -fit$fit$objective
+}
 quietly <- function(value) tryCatch(as.numeric(suppressMessages(suppressWarnings(value))), error = function(e) NA)
 
 designs <- read.csv("designs.csv")

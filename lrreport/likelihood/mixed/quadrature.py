@@ -196,7 +196,7 @@ class Quadrature(Laplace):
     ) -> tuple[Array, Curvature]:
         """The part of the Hessian that comes from the second derivatives of û and log s, in the form of `_curvature`.
 
-        Those follow from the second derivatives of R′ and R″ at the mode, which enter with multipliers `on_r1`, `on_r2`.
+        Those follow from the second derivatives of R′ and R″ at the mode, which take `on_r1` and `on_r2`.
         """
         (sigma, at, _, precision), ((_, r2, r1_held, du, db), r3, r2_held, dr2, dlog) = mode, motion
         r4, r3_held = self._derivative(expansion.second[0, 0], 4), self._held_slopes(expansion.second, 3)

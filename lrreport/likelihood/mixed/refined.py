@@ -19,8 +19,9 @@ _HOPELESS = 0.03  # an exact fit has failed if the last two rules differ by this
 
 
 class Refined(Quadrature):
-    """Takes the fewest of `_POINTS` whose log-likelihood the next number confirms: within 1e-5 for an exact fit, and
-    within 0.003 for a rough one.
+    """Takes the fewest of `_POINTS` whose log-likelihood the next number confirms.
+
+    They must agree within 0.003, and for an exact fit to few rows, where it costs little, within 1e-5.
     """
 
     def __init__(self, family: Family, predictors: Sequence[Predictor], factor: Factor) -> None:
@@ -39,6 +40,7 @@ class Refined(Quadrature):
         """The number of points for each member at its θ, and about what error that leaves."""
         (theta, start), plain = self.recalled(theta, sample), self._held
         needed, errors = np.ones(len(theta), dtype=int), np.zeros(len(theta))
+        allowed = min(max(np.sqrt(tolerance), 5e-8 * self.rows), 0.003)
         with np.errstate(all="ignore"):
             for piece in pieces(len(theta), self.width):
                 members, (inner, copies) = (
@@ -53,7 +55,7 @@ class Refined(Quadrature):
                     # Errors of both signs may cancel by chance in the total, but hardly in the sum of squares too.
                     change = times * (better - value)
                     errors[members] = np.maximum(np.abs(change.sum(axis=1)), np.linalg.norm(change, axis=1))
-                    if not (kept := np.flatnonzero(errors[members] > min(np.sqrt(tolerance), 0.003))).size:
+                    if not (kept := np.flatnonzero(errors[members] > allowed)).size:
                         break
                     members, inner, value, times = members[kept], inner.take(kept), better[kept], times[kept]
                     needed[members], mode = points, mode.take(kept)
