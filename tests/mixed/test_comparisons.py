@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from lrreport.errors import InputError
 from tests.mixed.clustered import AR1, DATA, EXCHANGEABLE, UNSTRUCTURED, assembled, compared, fitted, model, paired
@@ -131,8 +131,6 @@ def test_contrasts_are_conditional_or_averaged():
 
 
 def test_a_saturated_mmrm_of_complete_data_is_the_t_test_at_each_visit():
-    from scipy import stats
-
     complete = DATA[(DATA.groupby("patient").y.transform("size") == 4) & (DATA.arm != "c")]
     keys = {"correlation": UNSTRUCTURED, "estimation": "reml"}
     contrasts = {"arms": {"compare": {"arm": ["b", "a"]}, "by": "stage"}}
@@ -179,3 +177,22 @@ def test_visits_that_never_meet_are_refused():
 def test_correlation_needs_a_unit():
     with pytest.raises(InputError, match="unit"):
         assembled(with_correlation(EXCHANGEABLE), unit=None)
+
+
+@pytest.mark.parametrize(("column", "family"), [("y", "gaussian"), ("event", "binomial")])
+def test_a_response_that_is_constant_within_units_has_no_maximum(column, family):
+    flat = DATA.assign(y=DATA.groupby("patient")[column].transform("first"))
+
+    comparison = compared("y ~ (1 | patient)", "y ~ x + (1 | patient)", flat, family=family, quadrature=1)
+
+    assert comparison.verdict == "refused"
+    assert "same throughout each level of patient" in comparison.findings[0].message
+
+
+def test_effects_that_dwarf_the_residuals_are_fitted():
+    rng = np.random.default_rng(4)
+    y = rng.normal(size=37)[DATA.patient] + rng.normal(size=7)[DATA.rater] + rng.normal(0, 1e-4, len(DATA))
+
+    fit = fitted(with_random("(1 | patient) + (1 | rater)"), DATA.assign(y=y))
+
+    assert np.exp(fit.theta[fit.model.blocks["dispersion"]] / 2) == pytest.approx(1e-4, rel=0.2)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
+from lrreport.likelihood.mixed.matrices import times_thin
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import ROUGH
 from tests.mixed.clustered import AR1, DATA, EXCHANGEABLE, UNSTRUCTURED, assembled, fitted, model, slopes
@@ -172,3 +173,10 @@ def test_held_out_units_are_scored_with_their_effects_integrated_out(name):
 
 def test_crossed_effects_leave_no_independent_units():
     assert "density by unit" in assembled(model("y ~ (1 | patient) + (1 | rater)")).model.lacks
+
+
+def test_a_thin_product_is_the_plain_one():
+    rng = np.random.default_rng(5)
+    thin, other = rng.normal(size=(1, 600, 400)) * (rng.random((600, 400)) < 0.01), rng.normal(size=(1, 600, 9))
+
+    assert times_thin(thin.mT, other) == pytest.approx(thin.mT @ other)

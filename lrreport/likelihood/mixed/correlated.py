@@ -97,7 +97,7 @@ class CorrelatedResiduals(GaussianModel):
         matrices = sum(
             2e4 + (size := len(p.visits)) ** 2 * (size / 4 + 20 * self.structure.size) for p in self.patterns
         )
-        return 6 * (self.rows * vectors * 15 + matrices)
+        return 4 * (self.rows * vectors * 15 + matrices)
 
     def times(self, values: Array, matrices: Sequence[Array]) -> Array:
         """Multiply each unit's values, (..., members, rows), by its pattern's matrix from the right."""

@@ -27,6 +27,10 @@ class Refined(Quadrature):
     def __init__(self, family: Family, predictors: Sequence[Predictor], factor: Factor) -> None:
         super().__init__(family, predictors, factor, _POINTS[1])
 
+    @property
+    def cost(self) -> float:
+        return 2.5 * super().cost
+
     @cached_property
     def _rules(self) -> dict[int, Quadrature]:
         return {points: Quadrature(self.family, self.predictors, self.factor, points) for points in _POINTS}
@@ -36,10 +40,11 @@ class Refined(Quadrature):
         """For comparing rules: it leaves out the terms that the effect does not change."""
         return Quadrature(self.family.held(), self.predictors, self.factor, 1)
 
-    def needed(self, theta: Array, sample: Sample, tolerance: float = EXACT) -> tuple[Array, Array]:
+    def needed(self, theta: Array, sample: Sample, tolerance: float = EXACT, least: int = 1) -> tuple[Array, Array]:
         """The number of points for each member at its θ, and about what error that leaves."""
         (theta, start), plain = self.recalled(theta, sample), self._held
-        needed, errors = np.ones(len(theta), dtype=int), np.zeros(len(theta))
+        needed, errors = np.full(len(theta), least), np.zeros(len(theta))
+        first, *further = _POINTS[min(_POINTS.index(least), len(_POINTS) - 2) :]
         allowed = min(max(np.sqrt(tolerance), 5e-8 * self.rows), 0.003)
         with np.errstate(all="ignore"):
             for piece in pieces(len(theta), self.width):
@@ -48,9 +53,9 @@ class Refined(Quadrature):
                     split_weights(sample.take(piece), self.clusters),
                 )
                 mode = plain.mode(theta[piece], inner, start[piece])[0]
-                value = plain.nodes(mode, inner, 1).value
+                value = plain.nodes(mode, inner, first).value
                 times = np.broadcast_to(1 if copies is None else copies, value.shape)
-                for points in _POINTS[1:]:
+                for points in further:
                     better = plain.nodes(mode, inner, points).value
                     # Errors of both signs may cancel by chance in the total, but hardly in the sum of squares too.
                     change = times * (better - value)
@@ -70,19 +75,26 @@ class Refined(Quadrature):
         within: Array | None = None,
         penalty: Objective | None = None,
     ) -> Fits:
-        """Climb roughly with the Laplace approximation, then on with more points for as long as more are needed."""
-        fits = self._rules[1].climb(sample, members, start, max(tolerance, ROUGH), within, penalty)
+        """Climb with a first rule, and then on with more points for as long as more are needed.
+
+        Members that share a start take the rule that the first needs there. Others begin roughly, by Laplace.
+        """
+        first = int(self.needed(start, sample.take(members[:1]), tolerance)[0][0]) if len(start) == 1 else 1
+        reached = max(tolerance, ROUGH) if first == 1 else tolerance
+        fits = self._rules[first].climb(sample, members, start, reached, within, penalty)
         # The Laplace approximation can run away where the integral does not, as with pairs of binary responses.
-        strayed = ~fits.converged | (np.abs(fits.theta[:, -1]) > 5)
+        strayed = (~fits.converged | (np.abs(fits.theta[:, -1]) > 5)) & (first == 1)
         fits.theta[strayed] = np.broadcast_to(start, fits.theta.shape)[strayed]
-        needed, errors = self.needed(fits.theta, sample.take(members), tolerance)
+        needed, errors = self.needed(fits.theta, sample.take(members), tolerance, first)
         needed[strayed] = np.maximum(needed[strayed], _POINTS[1])
         for points, rule in self._rules.items():
-            if (chosen := np.flatnonzero(needed == points)).size and (points > 1 or tolerance < ROUGH):
+            if (chosen := np.flatnonzero(needed == points)).size and (points > first or tolerance < reached):
                 found = rule.climb(sample, members[chosen], fits.theta[chosen], tolerance, within, penalty)
-                needed[chosen], errors[chosen] = self.needed(found.theta, sample.take(members[chosen]), tolerance)
                 fits.theta[chosen], fits.loglik[chosen] = found.theta, found.loglik
                 fits.converged[chosen] = found.converged
+                needed[chosen], errors[chosen] = self.needed(
+                    found.theta, sample.take(members[chosen]), tolerance, points
+                )
         return Fits(fits.theta, fits.loglik, fits.converged & ((errors < _HOPELESS) | (tolerance > EXACT)))
 
     def _rule(self, theta: Array, sample: Sample) -> Quadrature:
