@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from lrreport.plan import schema
 from lrreport.plan.families import LIFETIMES
 from lrreport.plan.load import LoadedPlan, load_plan
-from lrreport.plan.syntax import columns_in
 from lrreport.plan.usage import column_uses
+from lrreport.planning.declared import columns_behind
 
 Meaning = dict[str, Any]
+
+SECTIONS = ("comparisons", "tables", "searches", "candidates")
 
 _ORDER = "sequence"  # of the hypotheses: the one place where the order of a plan's keys has a meaning
 _MOST_SHOWN = 400
@@ -120,7 +122,7 @@ def bearing_on(plan: schema.Plan, meaning: Meaning, key: str) -> Meaning:
     entry = dict(_entry(meaning, key))
     if "contrasts" in entry:
         entry["contrasts"] = {title: _unlabelled(each) for title, each in entry["contrasts"].items()}
-    data, used = plan.sources[analysis.data], _columns_of(plan, key)
+    data, used = plan.sources[analysis.data], columns_of(plan, key)
     own = dict(meaning["data"] if analysis.data == "data" else meaning["datasets"][analysis.data])
     own["columns"] = {column: _unlabelled(each) for column, each in own["columns"].items() if column in used}
     own["derive"] = {column: each for column, each in own["derive"].items() if column in used}
@@ -137,18 +139,17 @@ def bearing_on(plan: schema.Plan, meaning: Meaning, key: str) -> Meaning:
     }
 
 
-def _columns_of(plan: schema.Plan, key: str) -> set[str]:
+def columns_of(plan: schema.Plan, key: str) -> set[str]:
     (section, _, name), analysis = key.partition("."), plan.analyses[key]
     data = plan.sources[analysis.data]
-    sections: dict[str, Any] = {each.partition(".")[0]: {} for each in plan.analyses} | {section: {name: analysis}}
+    sections: dict[str, Any] = {each: {} for each in SECTIONS} | {section: {name: analysis}}
     bare = {"data": data.model_copy(update={"derive": {}})}
     source = bare if analysis.data == "data" else {"datasets": {analysis.data: bare["data"]}}
     used = {
         use.column
         for use in column_uses(plan.model_copy(update=sections | source | {"allocation": None}), analysis.data)
     }
-    for column, expression in reversed(data.derive.items()):
-        used |= set(columns_in(expression)) if column in used else set()
+    used = columns_behind(data, used)
     return used | {
         column for join in data.join if join.columns is None or used.intersection(join.columns) for column in join.on
     }

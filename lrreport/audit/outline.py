@@ -6,6 +6,7 @@ from typing import Any
 from lrreport.audit.conduct import conduct
 from lrreport.audit.history import History
 from lrreport.audit.inputs import Inputs, data_files
+from lrreport.audit.meaning import SECTIONS
 from lrreport.audit.standing import Standing
 from lrreport.data.dataset import Dataset
 from lrreport.data.load import load_dataset
@@ -17,7 +18,6 @@ from lrreport.planning.declared import stated_columns
 from lrreport.planning.synthetic import skeleton, without_validation
 from lrreport.results import Results
 
-_SECTIONS = ("comparisons", "tables", "searches", "candidates")
 _MADE_UP = " (Found on rows made up from the declared columns and `simulate`.)"
 
 
@@ -56,7 +56,7 @@ def outline_plan(loaded: LoadedPlan, inputs: Inputs, history: History | None, *,
     problems.raise_any()
     kept = {
         section: {name: each for name, each in getattr(loaded.plan, section).items() if each.data in datasets}
-        for section in _SECTIONS
+        for section in SECTIONS
     }
     loaded = without_validation(replace(loaded, plan=loaded.plan.model_copy(update=kept)))
     try:
@@ -88,6 +88,6 @@ def _without_counts(results: Results, loaded: LoadedPlan, made: list[str]) -> Re
 
     sections = {
         section: {name: blank(f"{section}.{name}", each) for name, each in getattr(results, section).items()}
-        for section in _SECTIONS
+        for section in SECTIONS
     }
     return results.model_copy(update=sections | {"data": {k: v for k, v in results.data.items() if k not in made}})

@@ -47,9 +47,12 @@ def obstacle(model: schema.Model) -> str | None:
 def fit_call(model: schema.Model, unit: str | None, syntax: Syntax) -> tuple[str, str | None]:
     """The call that fits the model to `d`, and the package that it needs."""
     formula, family, link = syntax.formula(model.formula), model.family, string(model.link_name)
-    common = f"{formula}, data = d" + (f", weights = {syntax.name(model.precision)}" if model.precision else "")
+    time = model.correlation and model.correlation.time
+    number = "as.numeric" if model.correlation and model.correlation.type == "ar1" else "visit_of"
+    data = f"transform(d, .visit = {number}({syntax.name(time)}))" if time else "d"
+    common = f"{formula}, data = {data}" + (f", weights = {syntax.name(model.precision)}" if model.precision else "")
     if model.correlation:
-        structure = _correlation(model.correlation, syntax.name(unit or ""), syntax)
+        structure = _correlation(model.correlation, syntax.name(unit or ""), syntax.name(time or ""))
         return f"nlme::gls({common}, {structure}, method = {string(model.estimation.upper())})", "nlme"
     if (random := model.formula.random) and family == "gaussian":
         return f"lme4::lmer({common}, REML = {str(model.estimation == 'reml').upper()})", "lme4"
@@ -71,11 +74,10 @@ def fit_call(model: schema.Model, unit: str | None, syntax: Syntax) -> tuple[str
     return call, "MASS" if family == "gamma" else None
 
 
-def _correlation(correlation: schema.Correlation, unit: str, syntax: Syntax) -> str:
+def _correlation(correlation: schema.Correlation, unit: str, time: str) -> str:
     if correlation.type == "exchangeable":
         return f"correlation = nlme::corCompSymm(form = ~ 1 | {unit})"
-    time = syntax.name(correlation.time or "")
-    visits = f"form = ~ visit_of({time}) | {unit}"
+    visits = f"form = ~ .visit | {unit}"
     if correlation.type == "ar1":
-        return f"correlation = nlme::corAR1({visits})"
-    return f"correlation = nlme::corSymm({visits}), weights = nlme::varIdent(form = ~ 1 | {time})"
+        return f"correlation = autoregressive(d${time})({visits})"
+    return f"correlation = nlme::corSymm({visits}), weights = nlme::varIdent(form = ~ 1 | .visit)"

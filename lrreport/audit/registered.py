@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lrreport.audit.inputs import Inputs
+from lrreport.audit.meaning import SECTIONS, columns_of
 from lrreport.audit.standing import Standing, data_changes, plan_changes
 from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError, listing
@@ -13,13 +14,12 @@ from lrreport.inference.multiplicity import CONFIRMATORY, with_adjusted
 from lrreport.parallel import Workers
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
+from lrreport.planning.declared import columns_behind
 from lrreport.results import Results
 from lrreport.results.base import Finding
 from lrreport.results.comparison import Comparison
 from lrreport.results.outcome import outcome_of
 from lrreport.results.registration import TIMINGS, Outcome, Registration
-
-_SECTIONS = ("comparisons", "tables", "searches", "candidates")
 
 
 def analyse_locked(
@@ -38,9 +38,12 @@ def analyse_locked(
     family = None
     if fit and (standing.departed or list(standing.registered.comparisons) != list(standing.plan.comparisons)):
         as_registered = replace(loaded, plan=standing.registered, lines={})
+        stale = {key: listing(files) for key in standing.departed if (files := standing.changed_data(key))}
         rerun = {
-            key: _rerun(as_registered, key, standing, inputs, workers, analysed.digests) for key in standing.departed
+            key: f"The data in {files} are no longer those that were first analysed." for key, files in stale.items()
         }
+        keys = [key for key in standing.departed if key not in stale]
+        rerun |= _rerun(as_registered, keys, inputs, workers, analysed.digests) if keys else {}
         results, rerun, family = _in_registered_family(results, rerun, standing)
     registration = Registration(
         hash=version.hash,
@@ -80,22 +83,31 @@ def _without_late_claims(loaded: LoadedPlan, standing: Standing) -> LoadedPlan:
 
 
 def _rerun(
-    registered: LoadedPlan, key: str, standing: Standing, inputs: Inputs, workers: Workers, digests: dict[str, str]
-) -> Any:
-    """The record of one registered analysis, or why there can be none. The files that it reads join `digests`."""
-    if files := standing.changed_data(key):
-        return f"The data in {listing(files)} are no longer those that were first analysed."
-    (section, _, name), plan = key.partition("."), registered.plan
-    analysis = plan.analyses[key]
-    alone: dict[str, Any] = {each: {name: analysis} if each == section else {} for each in _SECTIONS}
-    alone["datasets"] = {source: data for source, data in plan.datasets.items() if source == analysis.data}
-    alone["settings"] = plan.settings.model_copy(update={"diagnostics": False})
+    registered: LoadedPlan, keys: list[str], inputs: Inputs, workers: Workers, digests: dict[str, str]
+) -> dict[str, Any]:
+    """The record of each registered analysis, or why there can be none. The files that they read join `digests`."""
+    plan = registered.plan
+    chosen = {key: analysis for key, analysis in plan.analyses.items() if key in keys}
+    only: dict[str, Any] = {
+        section: {name: each for name, each in getattr(plan, section).items() if f"{section}.{name}" in chosen}
+        for section in SECTIONS
+    }
+    only["datasets"] = {each.data: plan.datasets[each.data] for each in chosen.values() if each.data != "data"}
+    used = columns_behind(plan.data, plan.data.derive).union(*(columns_of(plan, key) for key in keys))
+    declared = {name: column for name, column in plan.data.columns.items() if name in used or name == plan.allocation}
+    if inputs.mode == "real" and all(each.data == "data" for each in chosen.values()):
+        only["data"] = plan.data.model_copy(update={"columns": declared})  # other analyses' columns may be gone
+    only["settings"] = plan.settings.model_copy(update={"diagnostics": False})
     try:
-        analysed = analyse(*inputs.load(replace(registered, plan=plan.model_copy(update=alone))), workers)
+        analysed = analyse(*inputs.load(replace(registered, plan=plan.model_copy(update=only))), workers)
     except InputError as error:
-        return f"It cannot be run on these data. {error.problems[0].cause}"
+        if len(keys) == 1:
+            return {keys[0]: f"It cannot be run on these data. {error.problems[0].cause}"}
+        return {key: _rerun(registered, [key], inputs, workers, digests)[key] for key in keys}
     digests |= analysed.digests if inputs.mode == "real" else {}
-    return getattr(analysed.results, section)[name]
+    return {
+        f"{section}.{name}": each for section in SECTIONS for name, each in getattr(analysed.results, section).items()
+    }
 
 
 def _in_registered_family(
@@ -142,7 +154,7 @@ def registered_outcomes(results: Results) -> dict[str, Outcome]:
 
 
 def _with_findings(results: Results, standing: Standing) -> Results:
-    sections = {section: dict(getattr(results, section)) for section in _SECTIONS}
+    sections = {section: dict(getattr(results, section)) for section in SECTIONS}
     for key, provenance in standing.provenance.items():
         if provenance == "declared":
             message = (

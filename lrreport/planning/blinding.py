@@ -19,10 +19,12 @@ from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.syntax import columns_in
 from lrreport.plan.usage import fitted_models
+from lrreport.planning.declared import columns_behind
 from lrreport.spreadsheet import csv_bytes
 
 _MOST_ARMS = 20
-_REVEALING = 0.8  # the share of errors in guessing a column that knowing the allocation removes
+_REVEALING = 0.8  # the share of errors in guessing one column that knowing another removes
+_UNITS_A_VALUE = 10  # a column with more values than this allows may fix the allocation by chance
 _FEWEST_JUDGED = 12  # units; among fewer, any column may follow the allocation by chance
 
 
@@ -42,7 +44,7 @@ def blinded_datasets(loaded: LoadedPlan, frame: pd.DataFrame | None = None) -> d
         with problems.at(schema.source_key(source)):
             mask = _Mask(blinder, data)
             dataset = load_dataset(loaded, source, frame if source == "data" else None, mask)
-            _refuse_copies(plan, dataset, mask.true_rows(dataset))
+            mask.refuse_copies(dataset)
             datasets[source] = replace(dataset, digests={f"{source}, blinded": _digest(dataset.frame)})
     problems.raise_any()
     return datasets
@@ -69,9 +71,10 @@ class _Mask:
     blinder: _Blinder
     spec: schema.Data
     true: Array | None = None  # by row of the main file; −1 where missing
+    sources: Sources | None = None
 
     def __call__(self, sources: Sources) -> None:
-        name, plan = self.blinder.name, self.blinder.plan
+        name, plan, self.sources = self.blinder.name, self.blinder.plan, sources
         if self.true is not None or name not in sources.of:
             return
         levels, self.true = self._read(sources.of[name])
@@ -110,12 +113,27 @@ class _Mask:
             raise wrong(cause, "Name the column of allocated groups, and declare its `levels`.", "allocation")
         return pa.array(levels), true
 
-    def true_rows(self, dataset: Dataset) -> Array:
-        if self.true is not None:
-            return self.true[dataset.frame.index - 1]
-        if self.spec.unit is None:
-            return np.full(len(dataset.frame), -1)
-        return np.array([self.blinder.true.get(unit, -1) for unit in dataset.frame[self.spec.unit]])
+    def refuse_copies(self, dataset: Dataset) -> None:
+        """Refuse a column that all but repeats the allocation, as the treatment received does, in any of the rows."""
+        assert self.sources is not None
+        spec, plan, files = self.spec, self.blinder.plan, self.sources.of
+        ids = files[spec.unit].reading(spec.unit).ids() if spec.unit in files else None
+        true = self.true
+        if true is None:
+            true = np.array([self.blinder.true.get(unit, -1) for unit in (() if ids is None else ids)], dtype=int)
+        known = true >= 0
+        if (units := known.sum() if ids is None else len(np.unique(ids.codes[known]))) < _FEWEST_JUDGED:
+            return
+        responses = filter(None, (each.model.formula.response for each in fitted_models(plan, dataset.name)))
+        exempt = {plan.allocation, spec.unit, *columns_behind(spec, columns_in(*responses))}
+        copies = []
+        for name in (name for name in dataset.columns if name in files and name not in exempt):
+            codes = files[name].reading(name).codes[known] + 1
+            is_coarse = dataset.columns[name].type != "id" and len(np.unique(codes)) <= units / _UNITS_A_VALUE
+            copies += [repr(name)] * (_follows(codes, true[known]) or (is_coarse and _follows(true[known], codes)))
+        if copies:
+            remedy = f"Derive each from {plan.allocation!r} in the plan, or leave it out of the blinded run."
+            raise wrong(f"{listing(copies)} would give the allocation away.", remedy, "allocation")
 
 
 def _varies_within(units: Array, true: Array) -> bool:
@@ -124,31 +142,10 @@ def _varies_within(units: Array, true: Array) -> bool:
     return bool((kinds > 1).mean() > 0.5)
 
 
-def _refuse_copies(plan: schema.Plan, dataset: Dataset, true: Array) -> None:
-    """Refuse a column of the files that all but follows from the allocation, as the treatment received does."""
-    spec = dataset.spec
-    responses = set(
-        columns_in(*filter(None, (each.model.formula.response for each in fitted_models(plan, dataset.name))))
-    )
-    for name, expression in reversed(spec.derive.items()):
-        responses |= set(columns_in(expression)) if name in responses else set()
-    known = true >= 0
-    if (dataset.frame[spec.unit][known].nunique() if spec.unit else known.sum()) < _FEWEST_JUDGED:
-        return
-    others = (name for name in dataset.frame if name not in {plan.allocation, spec.unit, *spec.derive, *responses})
-    if copies := [name for name in others if _follows(dataset.frame[name][known], true[known])]:
-        raise wrong(
-            f"{listing(map(repr, copies))} would give the allocation away.",
-            f"Derive each from {plan.allocation!r} in the plan, or leave it out of the blinded run.",
-            "allocation",
-        )
-
-
-def _follows(column: pd.Series, true: Array) -> bool:
+def _follows(codes: Array, given: Array) -> bool:
     """By Goodman and Kruskal's λ."""
-    codes = pd.factorize(column, use_na_sentinel=False)[0]
-    blind = len(codes) - np.bincount(codes).max()
-    knowing = len(codes) - sum(np.bincount(codes[true == group]).max() for group in np.unique(true))
+    cells = pd.DataFrame({"given": given, "codes": codes}).value_counts()
+    blind, knowing = len(codes) - np.bincount(codes).max(), len(codes) - cells.groupby("given").max().sum()
     return bool(blind > 2 and knowing <= (1 - _REVEALING) * blind)
 
 

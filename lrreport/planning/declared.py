@@ -1,9 +1,11 @@
 """The columns that a plan must declare before it can stand without data."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from lrreport.errors import Problems
-from lrreport.plan.schema import Column, Plan, source_key
+from lrreport.plan.schema import Column, Data, Plan, source_key
+from lrreport.plan.syntax import columns_in
 from lrreport.plan.usage import Role, Use, column_uses, fitted_models
 
 
@@ -33,6 +35,14 @@ def stated_columns(plan: Plan, source: str, problems: Problems | None = None) ->
         else:
             cause = f"Without the data, the type of {name!r} is unknown."
             problems.add(f"{place}.columns", cause, "Declare it with its `type`, and a factor with its `levels`.")
+    return found
+
+
+def columns_behind(data: Data, names: Iterable[str]) -> set[str]:
+    """The columns, and all those that they are derived from."""
+    found = set(names)
+    for name, expression in reversed(data.derive.items()):
+        found |= set(columns_in(expression)) if name in found else set()
     return found
 
 

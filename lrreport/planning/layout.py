@@ -14,7 +14,7 @@ from lrreport.errors import Problems, listing, placed, wrong
 from lrreport.plan import schema
 from lrreport.plan.syntax import Binary, Call, Name, Node, Number, columns_in
 from lrreport.plan.usage import fitted_models
-from lrreport.planning.declared import simulated_source, stated_columns
+from lrreport.planning.declared import columns_behind, simulated_source, stated_columns
 from lrreport.planning.values import Hints, draw, hints_of, levels_of, note_analysis
 
 _REDRAWS = 60
@@ -61,10 +61,7 @@ class Layout:
 
     def sources_of(self, *nodes: Node) -> set[str]:
         """The files' columns that the expressions rest on."""
-        names = set(columns_in(*nodes))
-        for name, expression in reversed(self.spec.derive.items()):
-            names |= set(columns_in(expression)) if name in names else set()
-        return names & self.columns.keys()
+        return columns_behind(self.spec, columns_in(*nodes)) & self.columns.keys()
 
     @cached_property
     def between(self) -> dict[str, pd.Categorical | Array]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,11 +45,11 @@ class Study:
         return not set(names).isdisjoint(columns_in(*spec.derive.values(), *filter(None, [spec.where])))
 
     def with_responses(self, columns: Columns, observed: np.ndarray) -> Dataset:
-        responses = pd.DataFrame(columns, self.dataset.frame.index).where(
-            pd.Series(observed, self.dataset.frame.index), axis=0
-        )
+        responses: dict[str, Any] = dict(columns)
+        if not observed.all():
+            responses = {name: pd.Series(values).where(observed).array for name, values in columns.items()}
         if self.rereads:
-            return _loaded(self.loaded, self.source, self.files.assign(**responses.reset_index(drop=True)))
+            return _loaded(self.loaded, self.source, self.files.assign(**responses))
         return replace(self.dataset, frame=self.dataset.frame.assign(**responses))
 
 

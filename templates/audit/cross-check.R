@@ -63,11 +63,13 @@ as_number <- function(x, missing = character()) {
 }
 
 as_factor <- function(x, levels, ordered = FALSE, missing = character()) {
-  position <- function(x) match(tolower(as_text(x, missing, setdiff(c("", "NA"), levels))), tolower(levels))
-  found <- position(x)
-  if (inherits(x, "haven_labelled")) found <- ifelse(is.na(found), position(haven::as_factor(x)), found)
+  text <- as_text(x, missing, setdiff(c("", "NA"), levels))
+  position <- function(text) ifelse(text %in% levels, match(text, levels), match(tolower(text), tolower(levels)))
+  found <- position(text)
+  if (inherits(x, "haven_labelled")) found <- ifelse(is.na(found), position(as_text(haven::as_factor(x))), found)
   found <- ifelse(is.na(found), match(as_number(x, missing), as_number(levels), incomparables = NA), found)
-  factor(levels[found], levels, ordered = ordered)
+  text <- ifelse(is.na(found), text, levels[found]) # other values stay, for the population to leave out
+  factor(text, union(levels, na.omit(text)), ordered = ordered)
 }
 
 complete_rows <- function(d, columns) droplevels(d[complete.cases(d[columns]), , drop = FALSE])
@@ -80,7 +82,11 @@ is_among <- function(x, values) {
 }
 either <- function(test, yes, no) ifelse(test, as.vector(yes), as.vector(no))
 standardised <- function(x) scale(x)[, 1]
-interval_of <- function(x, breaks, labels = NULL, right = TRUE) cut(x, breaks, labels, right = right, dig.lab = 15)
+interval_of <- function(x, breaks, labels = NULL, right = TRUE) {
+  found <- cut(x, breaks, labels, right = right, dig.lab = 15)
+  if (is.null(labels)) levels(found) <- gsub(" ", "", levels(found))
+  found
+}
 survival_time <- function(...) {
   parts <- list(...)
   event <- parts[[length(parts)]]
@@ -88,6 +94,7 @@ survival_time <- function(...) {
   do.call(Surv, c(parts[-length(parts)], list(event)))
 }
 visit_of <- function(time) as.integer(factor(time))
+autoregressive <- function(time) if (all(as.numeric(time) %% 1 == 0)) nlme::corAR1 else nlme::corCAR1
 bounded <- function(lower, upper) Surv(lower, upper, type = "interval2")
 
 # Fits. A log-likelihood has its dispersion at the maximum.

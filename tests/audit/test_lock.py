@@ -135,6 +135,16 @@ def test_a_change_bears_only_on_the_analyses_that_rest_on_it(study):
     assert provenances(study.run()) == {"primary": "locked", "score": "deviation", "elderly": "exploratory"}
 
 
+def test_a_registered_analysis_that_cannot_run_says_why_and_the_others_still_do(study):
+    study.lock()
+    study.data.write_text(study.data.read_text().replace("week12", "final"))
+    study.plan.write_text(study.plan.read_text().replace("week12", "final"))
+    study.edit(probit)
+    registered = study.run()["registration"]["registered"]
+    assert "cannot be run on these data" in registered["comparisons.score"]["note"]
+    assert registered["comparisons.primary"]["p"] < 0.001
+
+
 def test_results_do_not_depend_on_how_often_the_plan_has_run(study):
     study.lock()
     study.edit(probit)

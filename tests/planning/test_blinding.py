@@ -53,11 +53,13 @@ def test_an_allocation_in_a_joined_file_or_left_blank_is_hidden_alike(study):
     assert study.run("--blind") == first
 
 
-def test_a_column_that_repeats_the_allocation_is_refused(study):
+@pytest.mark.parametrize(("doses", "where"), [([50], "age > 0"), ([50], "received > 0"), ([25, 50, 100], "age > 0")])
+def test_a_column_that_repeats_the_allocation_is_refused(study, doses, where):
     frame = pd.read_csv(study.data)
-    received = np.where((frame["arm"] == "active") ^ (frame.index < 5), 50, 0)
+    received = np.where((frame["arm"] == "active") ^ (frame.index < 5), np.resize(doses, len(frame)), 0)
     frame.assign(received=received).to_csv(study.data, index=False)
     study.edit(lambda plan: plan["data"]["columns"].update(received={"type": "number"}))
+    study.edit(lambda plan: plan["data"].update(where=where))
     study.run("--blind", status=2)
     assert "'received' would give the allocation away" in study.said
 

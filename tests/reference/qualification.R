@@ -8,11 +8,11 @@ d <- data.frame(
   batch = factor(sample(c("a", "b", "c"), n, TRUE)), x = round(rnorm(n), 2), exposure = round(runif(n, 0.5, 2), 2)
 )
 eta <- with(d, 0.5 * (arm == "drug") + 0.4 * x + 0.2 * (batch == "b"))
-site <- rnorm(16, 0, 0.8)[d$site]
+shift <- rnorm(16, 0, 0.8)[d$site]
 life <- rweibull(n, 1.4, 6 * exp(eta))
 d <- transform(d,
-  y = round(eta + rnorm(n), 3), clustered = round(eta + site + rnorm(n), 3),
-  event = rbinom(n, 1, plogis(eta - 0.3)), linked = rbinom(n, 1, plogis(eta + site)),
+  y = round(eta + rnorm(n), 3), clustered = round(eta + shift + rnorm(n), 3),
+  event = rbinom(n, 1, plogis(eta - 0.3)), linked = rbinom(n, 1, plogis(eta + shift)),
   count = rpois(n, exposure * exp(eta + 0.5)), spread = rnbinom(n, size = 2, mu = exp(eta + 1)),
   cost = round(rgamma(n, 3, 3 / exp(eta + 2)), 2), grade = findInterval(eta + rlogis(n), c(-0.7, 0.4, 1.5)) + 1,
   time = ceiling(4 * pmin(life, 12)) / 4, died = as.integer(life < 12)
