@@ -36,6 +36,7 @@ class FeatureEffect(Record):
 class Dispersions(Record):
     treatment: Literal["moderated", "free"]
     median: Number
+    between_units: bool = False  # effects between units are judged by a moderated variance of the units' means
     prior_df: Number = None  # the median worth of the other features, in degrees of freedom
     own: Curve | None = None  # each feature's own estimate (y) against its mean
     used: Curve | None = None  # the same features' moderated values

@@ -31,7 +31,8 @@ def test_default_p_values_and_intervals_hold_their_rates(compare, design):
 
     assert 0.03 < (table.p[~hit] < 0.05).mean() < 0.065
     assert (table.q[~hit] <= 0.05).sum() < 0.09 * (table.q <= 0.05).sum()
-    assert (table.q[hit] <= 0.05).mean() > 0.6
+    assert (table.q[hit] <= 0.05).mean() > 0.8
+    assert table.df2.median() > donors  # more than a gene's own replicates give
     lower, upper = (table.filter(like=side).iloc[:, -1] * np.log(2) for side in (".lower", ".upper"))
     assert 0.93 < ((lower < effect) & (effect < upper)).mean() < 0.975
 

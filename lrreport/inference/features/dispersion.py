@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.inference.features.fitting import Block, Reader, fitted_eta, local_of, moments_of
+from lrreport.inference.features.fitting import Block, Reader, fitted_eta, local_of, moments_of, working_weights
 from lrreport.inference.features.moderation import Own
 from lrreport.inference.features.strata import Strata, factors_of
 from lrreport.likelihood.model import Model, Sample
@@ -31,7 +31,7 @@ def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
         eta, dispersion = fitted_eta(model, theta, sample), np.exp(theta[:, place.start])
         variance, counting = (moments_of(model, [eta[0], eta[1] - fall])[1] for fall in (0, np.inf))
         shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
-        weights = _weights(model, sample, eta) * present
+        weights = working_weights(model, sample, eta) * present
         if factors := factors_of(model):
             lost, first, second = _traces_by_design(
                 strata, present, shares * _free_within(factors[0], weights, present)
@@ -42,12 +42,6 @@ def own_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
         step = 1 + (2 * dispersion * _efficient_score(model, theta, sample, shares) + lost) / first
         estimate = np.where(fits.converged, total * np.maximum(step, 0.01), np.nan)
         return Own(estimate, np.maximum(total - dispersion, 0), first**2 / second), np.delete(theta, place, axis=1)
-
-
-def _weights(model: Model, sample: Sample, eta: list[Array]) -> Array:
-    expected = model.family.held().expected(sample.y, eta)
-    assert expected is not None
-    return np.nan_to_num(sample.weigh(expected[0, 0]), posinf=0)
 
 
 def _free_within(factor: "Factor", weights: Array, present: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Fitted(NamedTuple):
     own: Own  # the dispersion that the larger model estimates, or else its Pearson dispersion
     laws: Laws
     tests: Array  # from `Job.single`
+    between: Any  # from `Job.between`
 
 
 Single = Callable[[Sample, Array, Array, bool], Array]
@@ -68,6 +69,7 @@ class Job:
     strata: Strata
     gradients: Array  # (effects, p): each effect is linear in θ
     single: Single | None = None
+    between: Callable[[Array, Sample], Any] | None = None
 
     def __call__(self, block: Block) -> Fitted:
         sample, laws = self.reader.sample(block), self.strata.laws(~np.isnan(block.values))
@@ -81,8 +83,9 @@ class Job:
             own = self._own(larger.theta, sample, laws)
             samples = map(sample.take, pieces(len(g2), cells=1))
             tests = list(map(self.single, samples, smaller.theta, larger.theta, separated)) if self.single else []
+            between = self.between(larger.theta, sample) if self.between else ()
         estimates[~estimable] = np.nan
-        return Fitted(larger.loglik, g2, estimates, errors, separated, own, laws, np.array(tests))
+        return Fitted(larger.loglik, g2, estimates, errors, separated, own, laws, np.array(tests), between)
 
     def _fits(self, sample: Sample, start: Array | None) -> tuple[Array, Fits, Fits]:
         """Each fit starts from the other, since a smaller fit that is left at a lesser maximum would inflate G²."""
@@ -158,6 +161,13 @@ class Job:
 def fitted_eta(model: Model, theta: Array, sample: Sample) -> list[Array]:
     """With the predicted random effects, if any."""
     return getattr(model, "batch_eta", model.eta)(theta, sample)
+
+
+def working_weights(model: Model, sample: Sample, eta: list[Array]) -> Array:
+    """Each row's precision on the scale of the link."""
+    expected = model.family.held().expected(sample.y, eta)
+    assert expected is not None
+    return np.nan_to_num(sample.weigh(expected[0, 0]), posinf=0)
 
 
 def local_of(model: Model, theta: Array, sample: Sample) -> Local:

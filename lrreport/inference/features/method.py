@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from lrreport.assembly.kinds import assemble
 from lrreport.errors import listing, wrong
 from lrreport.inference.applicability import TESTS, has_deviance_f, obstacle, refusal
@@ -58,9 +56,7 @@ def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings
     fixed_scale = "dispersion" not in pair.larger.designs
     scaled = fixed_scale and has_deviance_f(pair) and (calibration == "f" or pair.larger.is_quasi)
     moderated = stated != "free" and not hindrance and (calibration == "f" if fixed_scale else True)
-    if (scaled or strata.residual_free) and residual_df(strata.laws(np.ones((1, len(strata.basis)), dtype=bool)))[
-        0
-    ] < 0.5:
+    if (scaled or strata.residual_free) and residual_df(strata.complete)[0] < 0.5:
         message = f"{pair.larger.name!r} leaves no replication from which to estimate a dispersion."
         remedy = "Use fewer terms, or give `dispersion` as a number."
         return Finding(code="not_converged", severity="error", message=message, remedy=remedy)

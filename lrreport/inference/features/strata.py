@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from lrreport.arrays import Array, null_space
 from lrreport.likelihood.model import Model
@@ -32,9 +33,9 @@ class Law(NamedTuple):
     def df2(self, residual_df: Array) -> Array:
         return 1 / np.maximum(self.known + self.share / residual_df, 1e-9)
 
-    def f(self, g2: Array) -> Array:
-        reciprocal = np.maximum(self.reciprocal, 1e-12)
-        return self.kept * np.expm1(np.minimum(g2 * reciprocal, 500)) / reciprocal / self.rank
+    def squares(self, g2: Array) -> Array:
+        """N (exp(G²/N) − 1): the tested sum of squares over the variance that the larger fit estimates."""
+        return g2 * special.exprel(np.minimum(g2 * self.reciprocal, 500))
 
 
 class Laws(NamedTuple):
@@ -66,6 +67,11 @@ class Strata:
         ]
         self.residual_free = any(predictor.size for predictor in model.predictors[1:])  # whether each fit estimates it
         self._complete = self._on(np.ones(model.rows, dtype=bool))
+
+    @property
+    def complete(self) -> Laws:
+        """Of one feature with no missing cell."""
+        return self.laws(np.ones((1, len(self.basis)), dtype=bool))
 
     def laws(self, present: Array) -> Laws:
         """`present` is (features, rows). Features with the same rows share the work."""

@@ -66,6 +66,7 @@ def dispersions(measured: Measured, tested: Tested, drawn: bool) -> Dispersions 
     record = Dispersions(
         treatment="free" if tested.trend is None else "moderated",
         median=median(used, tested),
+        between_units=tested.between,
         prior_df=median(tested.prior_df, tested),
     )
     if not drawn or record.median is None:

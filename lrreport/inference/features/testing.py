@@ -13,6 +13,7 @@ from lrreport.assembly.assembled import Assembled
 from lrreport.assembly.kinds import assemble
 from lrreport.inference.closed_form import mixture_tail
 from lrreport.inference.context import Context
+from lrreport.inference.features.between import Between, has_effects_between, rescaled
 from lrreport.inference.features.dispersion import own_dispersions
 from lrreport.inference.features.fitting import Block, Fitted, Job, Reader
 from lrreport.inference.features.fold_changes import Effect
@@ -25,6 +26,7 @@ from lrreport.inference.pair import Pair
 from lrreport.likelihood.model import Model
 
 Result = TypeVar("Result")
+Shrinker = Callable[[Own], Moderated]
 
 _FITS_A_FEATURE = 3  # each fit from a rough start costs about this many refits
 _SINGLE_COST = 5e5  # nominal nanoseconds, for a test that is worked out one feature at a time
@@ -41,6 +43,14 @@ class Estimates(NamedTuple):
     q: Array
 
 
+class Reference(NamedTuple):
+    """How each feature's fit is to be read, for one tested direction."""
+
+    factor: Array  # by which the fit understates the variance
+    df2: Array
+    by_wald: Array  # whether the factor is that of a moderated variance between units
+
+
 @dataclass(frozen=True, eq=False)
 class Tested:
     """Each array has a value for every feature of the matrix, NaN where there is none."""
@@ -53,6 +63,7 @@ class Tested:
     prior_df: Array | None
     f_df2: Array  # the denominator degrees of freedom that F would have, whatever the test
     pearson: Array | None  # where the family has no dispersion
+    between: bool = False  # whether the variance between units was moderated too
 
 
 def fit_and_test(
@@ -70,13 +81,15 @@ def fit_and_test(
         columns = dict.fromkeys(("loglik_reduced", "loglik_full", "g2", "df", "p", "q"), nothing)
         return Tested(status, columns, [Estimates(*[nothing] * 6) for _ in effects], nothing, None, None, nothing, None)
     with np.errstate(all="ignore"):
-        fits, own, moderated = _fit_all(measured, job, method, fitted, context)
+        shrunk = _shrinker(measured, fitted)
+        fits, own, moderated = _fit_all(measured, job, method, fitted, shrunk, context)
         dispersion = moderated.dispersion if moderated else own.variance
         estimated = job.strata.residual_free or method.scaled
         variance_df = moderated.df if moderated else own.df if estimated else np.full(len(fitted), np.inf)
         scale = dispersion if method.scaled else np.ones(len(fitted))
         laws = [Law(*(part[:, k] for part in fits.laws.targets)) for k in range(1 + len(effects))]
-        columns = _joint_test(pair, method, fits, laws[0], scale, variance_df)
+        references = [_reference(law, fits, scale, variance_df, shrunk) for law in laws]
+        columns = _joint_test(pair, method, fits, laws[0], references[0])
 
         status[fitted[fits.separated]] = "separated"
         status[fitted[filtered & measured.faint[fitted]]] = "faint"
@@ -84,7 +97,7 @@ def fit_and_test(
         status[fitted[np.isnan(fits.g2)]] = "not_converged"
         family = np.isin(status[fitted], ("ok", "separated"))
         estimates = [
-            _estimates(effect, k, method, fits, laws[k + 1], scale, variance_df, family, context.settings.alpha)
+            _estimates(effect, k, method, fits, references[k + 1], family, context.settings.alpha)
             for k, effect in enumerate(effects)
         ]
     has_dispersion = moderated or (estimated and not np.isnan(dispersion).all())
@@ -96,8 +109,9 @@ def fit_and_test(
         spread(own.variance - own.noise),
         spread(moderated.trend) if moderated else None,
         spread(moderated.df - own.df) if moderated else None,
-        spread(laws[0].df2(variance_df)),
+        spread(references[0].df2),
         None if len(job.larger.predictors) > 1 else spread(own.variance),
+        job.between is not None,
     )
 
 
@@ -136,16 +150,11 @@ def _job(pair: Pair, method: Method, effects: list[Effect]) -> Job:
 
         single = SingleTest(method.calibration, nesting, pair.blocks, gradients)
     tested = nesting.directions if nesting.in_mean_only else None
-    return Job(
-        pair.smaller.model,
-        larger.model,
-        _quick(larger),
-        nesting.embedding,
-        Reader(larger.sample.weights, larger.response.trials, not larger.is_quasi),
-        Strata(larger.model, [tested, *gradients[:, None]]),
-        gradients,
-        single,
-    )
+    strata, quick, between = Strata(larger.model, [tested, *gradients[:, None]]), _quick(larger), None
+    if method.moderated and method.calibration == "f" and tested is not None and has_effects_between(quick, strata):
+        between = Between(quick, tested, nesting.embedding.shift)
+    reader = Reader(larger.sample.weights, larger.response.trials, not larger.is_quasi)
+    return Job(pair.smaller.model, larger.model, quick, nesting.embedding, reader, strata, gradients, single, between)
 
 
 def _quick(model: Assembled) -> Model:
@@ -154,13 +163,17 @@ def _quick(model: Assembled) -> Model:
     return assemble(model.name, model.spec.model_copy(update={"quadrature": 1}), model.rows).model
 
 
+def _shrinker(measured: Measured, fitted: Array) -> Shrinker:
+    means = measured.means[fitted]
+    abundance = np.log(means) if measured.pair.larger.spec.link_name == "log" and (means > 0).all() else means
+    return partial(moderate, abundance=abundance, informative=~measured.faint[fitted])
+
+
 def _fit_all(
-    measured: Measured, job: Job, method: Method, fitted: Array, context: Context
+    measured: Measured, job: Job, method: Method, fitted: Array, shrunk: Shrinker, context: Context
 ) -> tuple[Fitted, Own, Moderated | None]:
     """A dispersion that is part of the likelihood is moderated before the fits, and a scale after them."""
-    block, means = Block(measured.matrix.values[fitted]), measured.means[fitted]
-    abundance = np.log(means) if measured.pair.larger.spec.link_name == "log" and (means > 0).all() else means
-    shrunk = partial(moderate, abundance=abundance, informative=~measured.faint[fitted])
+    block = Block(measured.matrix.values[fitted])
     cost = job.smaller.cost + job.larger.cost + (_SINGLE_COST if job.single else 0)
     if method.moderated and not method.scaled:
         free = _quick(measured.pair.larger)
@@ -192,13 +205,20 @@ def _joined(parts: list[Any]) -> Any:
     return getattr(parts[0], "_make", tuple)(_joined(list(each)) for each in zip(*parts, strict=True))
 
 
-def _joint_test(
-    pair: Pair, method: Method, fits: Fitted, law: Law, scale: Array, variance_df: Array
-) -> dict[str, Array]:
+def _reference(law: Law, fits: Fitted, scale: Array, variance_df: Array, shrunk: Shrinker) -> Reference:
+    own = Reference(scale / law.kept, law.df2(variance_df), np.zeros(len(scale), dtype=bool))
+    if not fits.between:
+        return own
+    factor, df2 = rescaled(fits.between, law, shrunk)
+    chosen = np.isfinite(factor + df2) & ~fits.separated
+    return Reference(np.where(chosen, factor, own.factor), np.where(chosen, df2, own.df2), chosen)
+
+
+def _joint_test(pair: Pair, method: Method, fits: Fitted, law: Law, reference: Reference) -> dict[str, Array]:
     assert pair.nesting is not None and pair.nesting.df is not None
     whole, calibration = pair.nesting.df, method.calibration
     if not pair.nesting.in_mean_only:
-        law = law._replace(rank=np.full(len(scale), whole))
+        law = law._replace(rank=np.full(len(fits.g2), whole))
     g2 = np.where(law.rank > 0, fits.g2, np.nan)
     shown = np.where(pair.larger.has_likelihood & ~np.isnan(g2), 1, np.nan)
     columns = {
@@ -212,7 +232,10 @@ def _joint_test(
     if calibration == "mixture":
         return columns | {"p": np.array([mixture_tail(value, whole) for value in g2])}
     if calibration == "f":
-        statistic, df2 = law.f(g2 / scale), law.df2(variance_df)
+        squares, df2 = law.squares(g2), reference.df2
+        if fits.between:
+            squares = np.where(reference.by_wald & (columns["df"] == whole), fits.between.wald, squares)
+        statistic = squares / reference.factor / law.rank
     else:
         statistic, df2 = np.where(columns["df"] == whole, fits.tests[:, 0].T, np.nan)
     if calibration in ("score", "wald"):
@@ -225,9 +248,7 @@ def _estimates(
     place: int,
     method: Method,
     fits: Fitted,
-    law: Law,
-    scale: Array,
-    variance_df: Array,
+    reference: Reference,
     family: Array,
     alpha: float,
 ) -> Estimates:
@@ -236,7 +257,7 @@ def _estimates(
     if method.calibration == "robust":
         error, df = np.where(fits.separated, np.nan, fits.tests[:, place + 1].T)
     else:
-        error, df = fits.errors[:, place] * np.sqrt(scale / law.kept), law.df2(variance_df)
+        error, df = fits.errors[:, place] * np.sqrt(reference.factor), reference.df2
     error = np.where(np.isnan(estimate), np.nan, effect.multiplier * error)
     reach, p = error * _quantiles(df, 1 - alpha / 2), 2 * special.stdtr(df, -np.abs(estimate / error))
     return Estimates(estimate, error, estimate - reach, estimate + reach, p, _q(p, family))

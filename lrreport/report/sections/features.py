@@ -23,6 +23,9 @@ _SIZE_FACTORS = {
     "tmm": "the trimmed mean of M values (Robinson and Oshlack 2010)",
     "total": "each library’s total count",
 }
+_BETWEEN = (
+    " Effects between units were tested by Wald’s statistic, with the variance of a unit’s mean moderated likewise."
+)
 _MOST_EFFECTS = 12
 
 
@@ -92,7 +95,7 @@ def dispersion(comparison: Comparison) -> str | None:
     return (
         "Each feature’s dispersion was estimated under the larger model and moderated towards a trend in abundance by "
         f"empirical Bayes{worth}. That one value served for both models."
-    )
+    ) + (_BETWEEN if found.between_units else "")
 
 
 def effect_size(doc: Document, name: str, comparison: Comparison) -> Markup:

@@ -1,6 +1,7 @@
 """A comparison over many features: its figures."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ def _dots(axes: Axes, curve: Curve, color: str, label: str | None = None, size: 
 def _by_group(axes: Axes, features: Features, libraries: Libraries, x: np.ndarray, y: np.ndarray) -> None:
     for number, group in enumerate(features.groups):
         own = np.array(libraries.groups) == number
-        style = SERIES[number % len(SERIES)].points | {"marker": _MARKERS[number], "markersize": 3.4}
+        style: dict[str, Any] = SERIES[number % len(SERIES)].points | {"marker": _MARKERS[number], "markersize": 3.4}
         axes.plot(x[own], y[own], **style, label=figures.key(", ".join(group.levels) or "all samples"))
     figures.legend(axes)
 

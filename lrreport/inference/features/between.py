@@ -1,0 +1,74 @@
+"""Effects that are judged against the variation between units, such as a treatment that is given to whole donors.
+
+With one random intercept, their variance is a multiple of B, the variance of a unit's mean. Few units leave B poorly
+estimated, so it is moderated across features as the dispersion is, and Wald's statistic is rescaled to match.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lrreport.arrays import Array
+from lrreport.inference.features.fitting import local_of, working_weights
+from lrreport.inference.features.moderation import Moderated, Own
+from lrreport.inference.features.strata import Law, Strata, factors_of
+from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.newton import inverse_root
+
+_MOST_WITHIN = 0.01  # the squared share of an effect's variance that may come from within units
+
+
+class UnitMeans(NamedTuple):
+    variance: Array  # B, as fitted
+    score: Array  # in log B. It is below zero where the random effect's variance is held at zero
+    wald: Array  # the joint test's statistic, by the fit's own variances
+
+
+class Rescaled(NamedTuple):
+    """NaN for a feature whose effect is not between units."""
+
+    factor: Array  # of the fit's variance of the effect
+    df: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Between:
+    """The smaller model is where `directions` · (θ − `shift`) is zero."""
+
+    model: Model
+    directions: Array
+    shift: Array
+
+    def __call__(self, theta: Array, sample: Sample) -> UnitMeans:
+        model, theta, (factor,) = self.model, theta.copy(), factors_of(self.model)
+        place, mean = model.blocks[factor.name].start, model.blocks["mean"]
+        totals = factor.sums(working_weights(model, sample, model.eta(theta, sample)))
+        precisions = totals / (1 + theta[:, [place]] ** 2 * totals)
+        variance = precisions.sum(axis=1) / (precisions**2).sum(axis=1)
+        theta[:, place] = np.maximum(np.abs(theta[:, place]), 1e-3 * np.sqrt(variance))
+        _, gradient, curvature = local_of(model, theta, sample)
+        root = self.directions[:, mean] @ inverse_root(np.nan_to_num(curvature[:, mean, mean]), [mean])
+        distance = np.linalg.pinv(root) @ ((theta - self.shift) @ self.directions.T)[..., None]
+        return UnitMeans(
+            variance, variance * gradient[:, place] / (2 * theta[:, place]), (distance**2).sum(axis=(1, 2))
+        )
+
+
+def has_effects_between(model: Model, strata: Strata) -> bool:
+    factors = factors_of(model)
+    one_intercept = len(factors) == 1 and factors[0].width == 1 and np.allclose(factors[0].basis, 1)
+    return bool(one_intercept and _is_between(strata.complete.targets).any())
+
+
+def _is_between(law: Law) -> Array:
+    return (law.known > 0) & (law.share < _MOST_WITHIN)
+
+
+def rescaled(means: UnitMeans, law: Law, shrunk: Callable[[Own], Moderated]) -> Rescaled:
+    """A feature's own B is freed of the boundary by a scoring step, and of the bias of maximum likelihood by κ."""
+    chosen = np.where(_is_between(law), 1, np.nan)
+    own = chosen * means.variance * np.maximum(1 + 2 * means.score * law.reciprocal, 0.01) / law.kept
+    moderated = shrunk(Own(own, np.zeros(len(own)), 1 / law.known))
+    return Rescaled(chosen * moderated.dispersion / means.variance, chosen * moderated.df)
