@@ -1,15 +1,19 @@
 """The docs' commands and plans run as they are printed, and their links lead somewhere."""
 
+import contextlib
 import os
 import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
+import pandas as pd
 import pytest
 
+import lrreport
 from lrreport.cli import run_command
 from lrreport.plan.load import load_plan
 from lrreport.results.base import Code
@@ -31,12 +35,10 @@ def run_line(line):
         subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_works_from_top_to_bottom(page, tmp_path, monkeypatch):
+def follow(page):
     """A block that follows "`NAME`:" is saved under that name. A `bash` block is set-up, which other tests cover."""
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(encoding="utf-8"), {}
-    for block in BLOCK.finditer(text):
+    names = {}
+    for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
         if block["kind"] == "yaml" and block["text"].startswith("lrreport: 1"):
             saved = Path(block["file"] if (block["file"] or "").endswith(".yaml") else "shown.yaml")
             saved.write_text(block["text"], encoding="utf-8")
@@ -46,6 +48,14 @@ def test_a_page_works_from_top_to_bottom(page, tmp_path, monkeypatch):
                 run_line(line)
         elif block["kind"] == "python":
             exec(compile(block["text"], page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_works_from_top_to_bottom(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if page.name != "preregistration.md":  # audit/test_story.py follows it, and reads what it writes
+        follow(page)
+    text = page.read_text(encoding="utf-8")
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
         linked = page.parent / target if target else page
         assert linked.exists(), target
@@ -67,3 +77,15 @@ def test_every_finding_is_documented():
         r"^\| `(\w+)` \|", (ROOT / "docs" / "findings.md").read_text(encoding="utf-8"), re.MULTILINE
     )
     assert sorted(documented) == sorted(get_args(Code))
+
+
+@pytest.mark.parametrize("plan", sorted(ROOT.glob("examples/*/plan.yaml")), ids=lambda plan: plan.parent.name)
+def test_an_example_runs_and_its_data_are_what_its_script_writes(plan, tmp_path):
+    import_module(f"examples._simulate.{plan.parent.name}").write(tmp_path)
+    for file in tmp_path.iterdir():
+        assert pd.read_table(file).equals(pd.read_table(plan.parent / file.name))
+    quick = load_plan(plan).plan.model_dump(mode="json", by_alias=True, exclude_unset=True) | {
+        "settings": {"replicates": 19, "diagnostics": False}
+    }
+    with contextlib.chdir(tmp_path):
+        assert lrreport.run(quick, jobs=1).refused == []

@@ -40,6 +40,8 @@ class Mixture(Assembled):
             raise wrong(f"A mixture needs a likelihood, not a {self.objective}.", "Remove `components`.")
         if "dispersion" in spec.formulas:
             raise wrong("A mixture cannot have a formula for its dispersion.", "Keep one of the two.")
+        if not self.single.designs["mean"].rank:
+            raise wrong("The components of a mixture need coefficients in which to differ.", "Keep the intercept.")
         model = MixtureRegression(self.single.family, self.single.model.predictors, count, spec.shared_dispersion)
         if self.origin:
             return model

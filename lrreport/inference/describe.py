@@ -19,7 +19,7 @@ from lrreport.results.fit import CrossCheck, Fit, Profile
 
 _MOST_DRAWN = 6
 _OPTION_WORDS = {"restrict": "restriction", "components": "number of components", "truncated": "truncation at"}
-_CROSS_CHECK_COST = 2e8  # nominal nanoseconds of our own fit; statsmodels takes a hundred times as long
+_CROSS_CHECK_CELLS = 3_000_000  # of the design; statsmodels holds some twenty copies of it
 
 
 def options(spec: schema.Model) -> dict[str, str]:
@@ -161,7 +161,7 @@ def _auxiliaries(
 
 
 def cross_check(fit: Fitted) -> CrossCheck | None:
-    if fit.model.cost > _CROSS_CHECK_COST or not (opinion := fit.assembled.second_opinion()):
+    if fit.model.rows * fit.model.size > _CROSS_CHECK_CELLS or not (opinion := fit.assembled.second_opinion()):
         return None
     by, loglik, theta = opinion
     design, block = fit.assembled.designs["mean"], fit.model.blocks["mean"]

@@ -21,7 +21,7 @@ from lrreport.results.base import Finding
 from lrreport.results.comparison import ContrastInfluence, Influence
 
 ALWAYS_ALL = 1000  # units
-_BUDGET = 2e9  # nominal nanoseconds for more units than that
+_BUDGET = 1e9  # nominal nanoseconds for more units than that
 _FEWEST, _MOST = 10, 5000
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.errors import InputError, Problems, wrong
-from lrreport.inference.calibration import Tested
 from lrreport.inference.context import Context
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.held_out.fitting import (
@@ -24,6 +23,7 @@ from lrreport.inference.held_out.outside import outside_rows
 from lrreport.inference.held_out.scores import is_binary, score
 from lrreport.inference.pair import Pair
 from lrreport.inference.structure import independent_blocks
+from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.results.base import Finding

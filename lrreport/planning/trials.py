@@ -12,13 +12,14 @@ from lrreport.assembly.assembled import Assembled
 from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError
 from lrreport.inference import effects
-from lrreport.inference.calibration import IRREGULAR, Tested, calibrate
+from lrreport.inference.calibration import IRREGULAR, calibrate
 from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Targets, contrast_targets
 from lrreport.inference.contrasts import Request, estimate_targets
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.intervals import default_variance
 from lrreport.inference.pair import Pair, prepare_pair
+from lrreport.inference.tested import Tested
 from lrreport.likelihood.model import Sample
 from lrreport.plan import schema
 from lrreport.plan.syntax import columns_in

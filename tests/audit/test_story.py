@@ -12,17 +12,13 @@ from pdfminer.high_level import extract_text
 from lrreport.audit.pdf_check import check_pdf
 from lrreport.plan.load import load_plan
 from tests.audit.study import provenances
-from tests.test_docs import BLOCK, ROOT, run_line
+from tests.test_docs import ROOT, follow
 
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     with contextlib.chdir(folder := tmp_path_factory.mktemp("story")):
-        for block in BLOCK.finditer((ROOT / "docs" / "preregistration.md").read_text(encoding="utf-8")):
-            if block["kind"] == "python":
-                exec(block["text"], {})
-            for line in block["text"].splitlines() if block["kind"] == "sh" else ():
-                run_line(line)
+        follow(ROOT / "docs" / "preregistration.md")
     return folder / "trial"
 
 

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -36,9 +35,10 @@ VISITS = {"correlated": ("gaussian", "clustered ~ x", {"correlation": {"type": "
 
 
 @pytest.fixture
-def rscript():
-    if not (found := shutil.which("Rscript")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Rscript is not on the PATH")
+def rscript(program):
+    packages = "library(MASS); library(survival); library(nlme); library(lme4)"
+    if subprocess.run([found := program("Rscript"), "-e", packages], capture_output=True).returncode:
+        pytest.skip("R lacks MASS, survival, nlme or lme4")
     return found
 
 

@@ -13,7 +13,7 @@ from lrreport.assembly.kinds import assemble
 from lrreport.data.dataset import Dataset
 from lrreport.errors import counted, listing, placed, wrong
 from lrreport.inference import conditions
-from lrreport.inference.calibration import Tested, calibrate
+from lrreport.inference.calibration import calibrate
 from lrreport.inference.context import Context
 from lrreport.inference.describe import describe_fit, differences, stated_fit
 from lrreport.inference.fitted import Fitted, fit_model, fit_pair
@@ -34,6 +34,7 @@ from lrreport.inference.selection.records import (
 )
 from lrreport.inference.selection.scope import Scope, moving_terms, scope_of
 from lrreport.inference.selection.strategies import Found, Log, Searcher
+from lrreport.inference.tested import Tested
 from lrreport.likelihood.newton import EXACT
 from lrreport.plan import schema
 from lrreport.plan.formula import Term, term_name

@@ -9,7 +9,7 @@ from lrreport.assembly.kinds import assemble
 from lrreport.data.dataset import Dataset
 from lrreport.errors import listing, placed, wrong
 from lrreport.inference.applicability import refusal
-from lrreport.inference.calibration import Tested, calibrate
+from lrreport.inference.calibration import calibrate
 from lrreport.inference.context import Context
 from lrreport.inference.describe import stated_fit
 from lrreport.inference.pair import Pair, pair_of
@@ -22,6 +22,7 @@ from lrreport.inference.selection.records import (
     shared_fields,
     with_terms,
 )
+from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.plan.formula import Term, term_name
 from lrreport.plan.load import LoadedPlan
