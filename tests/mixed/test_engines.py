@@ -171,6 +171,16 @@ def test_held_out_units_are_scored_with_their_effects_integrated_out(name):
     )
 
 
+@pytest.mark.parametrize(("column", "family"), [("y", "gaussian"), ("count", "poisson")])
+def test_the_mean_may_have_no_columns(column, family):
+    terms = "(1 | patient) + (1 | rater)"
+
+    held = fitted(model(f"{column} ~ 0 + {terms}", family))
+
+    assert held.loglik == pytest.approx(fitted(model(f"{column} ~ {terms}", family, restrict="Intercept = 0")).loglik)
+    assert held.loglik < fitted(model(f"{column} ~ {terms}", family)).loglik
+
+
 def test_crossed_effects_leave_no_independent_units():
     assert "density by unit" in assembled(model("y ~ (1 | patient) + (1 | rater)")).model.lacks
 

@@ -110,13 +110,11 @@ class System:
         others = np.zeros((members, layout.count * layout.rest, vectors))
         for slots, part in zip(layout.slots, right[1:], strict=True):
             others[:, slots] = part.transpose(2, 0, 3, 1)
-        passed = (self.solved.mT @ lead.reshape(width, members, layout.count, -1, vectors)).sum(axis=0)
+        passed = (self.solved.mT @ lead.reshape(width, members, layout.count, layout.depth, vectors)).sum(axis=0)
         others = self.rest_inverse @ (others.reshape(passed.shape) - passed)
         first -= np.moveaxis((self.solved @ others).reshape(lead.shape)[:, :, layout.places], -1, 1)
-        return [
-            first,
-            *(others.reshape(members, -1, vectors)[:, slots].transpose(1, 3, 0, 2) for slots in layout.slots),
-        ]
+        others = others.reshape(members, layout.count * layout.rest, vectors)
+        return [first, *(others[:, slots].transpose(1, 3, 0, 2) for slots in layout.slots)]
 
     def smooth(self, values: Array) -> tuple[Effects, Array]:
         """The effects u that minimise Σ W (values − Tu)² + |u|², and what they leave of the values."""
