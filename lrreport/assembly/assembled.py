@@ -273,6 +273,10 @@ class Assembled:
 
     # What a kind of model may add to the description and the tests of a fit.
 
+    def describe_stated(self) -> dict[str, Any]:
+        """Further fields of the model's record that need no fit."""
+        return {}
+
     def describe(self, theta: Array, covariance: Array, alpha: float) -> dict[str, Any]:
         """Further fields of the fit's record."""
         return {}

@@ -15,6 +15,8 @@ from lrreport.inference.tested import Tested
 from lrreport.plan.schema import Calibration
 from lrreport.results.comparison import Test, Tests
 
+_FEW_GROUPS = 15
+
 IRREGULAR = {
     "unidentified": "a parameter has no meaning under the smaller model",
     "boundary": "the smaller model lies on a boundary",
@@ -114,6 +116,8 @@ def _after_simulation(tested: Tested, valid: set[Calibration]) -> tuple[str, str
     why = IRREGULAR[irregular[0]] if irregular else "simulation under the smaller model contradicts it"
     if law and (irregular or tested.has("miscalibrated")):
         return "bootstrap", f"Chi-squared cannot be trusted, because {why}."
+    if law and _rests_on_few_groups(tested):
+        return "bootstrap", "Chi-squared cannot be trusted, because few groups carry the tested effect."
     if law:
         return "chi2", "The comparison is regular, and simulation under the smaller model agrees with chi-squared."
     if "mixture" in valid:
@@ -123,6 +127,15 @@ def _after_simulation(tested: Tested, valid: set[Calibration]) -> tuple[str, str
     if irregular:
         return "chi2", f"Nothing was simulated, so chi-squared is used although {why}."
     return "chi2", "The comparison is regular. Chi-squared was not checked by simulation."
+
+
+def _rests_on_few_groups(tested: Tested) -> bool:
+    """Chi-squared's size is then above 8%, which a short simulation can still miss."""
+    larger, nesting = tested.fits[1], tested.pair.nesting
+    if (clusters := larger.model.clusters) is None or nesting is None or nesting.directions is None:
+        return False
+    df = larger.assembled.small_sample_df(larger.theta, nesting.directions)
+    return df < _FEW_GROUPS if df else 1 < clusters.max() + 1 < _FEW_GROUPS
 
 
 def _closed_form_tests(tested: Tested, valid: set[Calibration], headline: str, *, beside: bool) -> dict[str, Any]:

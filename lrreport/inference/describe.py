@@ -59,6 +59,7 @@ def stated_fit(model: Assembled) -> Fit:
         ],
         options=options(spec),
         parameters=model.parameters,
+        **model.describe_stated(),
     )
 
 
