@@ -9,6 +9,7 @@ Every trial draws new covariates and responses and goes through `lrreport.compar
 
 import sys
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -133,18 +134,20 @@ def wrong_linear(x, t):
 
 
 def coverage(trials=2000):
-    print("a marginal effect under a wrong working model, 300 subjects, a third treated: coverage by variance")
+    print("a marginal effect under a wrong working model, a third treated: coverage by variance")
     x, weights = np.polynomial.hermite_e.hermegauss(80)
     contrasts = {kind: {"compare": {"t": [1, 0]}, "variance": kind} for kind in ("population", "model")}
-    for family, mean in (("binomial", wrong_logistic), ("gaussian", wrong_linear)):
+    for (family, mean), rows in product((("binomial", wrong_logistic), ("gaussian", wrong_linear)), (300, 1200)):
         rng, covered = np.random.default_rng(3), Counter()
         truth = np.average(mean(x, 1) - mean(x, 0), weights=weights)
         for _ in range(trials):
-            d = frame_of(rng, 300).assign(t=rng.binomial(1, 1 / 3, 300))
+            d = frame_of(rng, rows).assign(t=rng.binomial(1, 1 / 3, rows))
             d["y"] = rng.binomial(1, mean(d.x0, d.t)) if family == "binomial" else rng.normal(mean(d.x0, d.t))
             result = compare(d, family, "x0", "x0 + t", replicates=0, diagnostics=False, contrasts=contrasts)
             covered.update(k for k, c in result.contrasts.items() if c.rows["all"].lower < truth < c.rows["all"].upper)
-        print(f"{family}: " + ", ".join(f"{kind} {covered[kind] / trials:.1%}" for kind in contrasts), flush=True)
+        print(
+            f"{family}, {rows}: " + ", ".join(f"{kind} {covered[kind] / trials:.1%}" for kind in contrasts), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from lrreport.assembly.assembled import Assembled
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.errors import listing, placed, wrong
 from lrreport.plan import schema
-from lrreport.plan.syntax import Call
+from lrreport.plan.syntax import Call, columns_in
 
 
 def _kinds(spec: schema.Model) -> dict[str, str]:
@@ -33,6 +33,11 @@ def _kinds(spec: schema.Model) -> dict[str, str]:
 def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
     """Build the model, so that anything wrong with it is raised here, before any fit."""
     with placed(f"models.{name}"):
+        outcome = columns_in(spec.formula.response) if spec.formula.response else ()
+        if len(outcome) == 1 and any(outcome[0] in formula.covariates for formula in spec.formulas.values()):
+            raise wrong(
+                f"{outcome[0]} is the response, so it cannot also explain it.", "Remove it from the right side."
+            )
         kinds, kind = _kinds(spec), Assembled
         if len(kinds) > 1:
             raise wrong(f"lrreport cannot fit {listing(kinds)} in one model.", "Keep the one that matters most.")

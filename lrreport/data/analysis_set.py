@@ -10,12 +10,13 @@ import pandas as pd
 
 from lrreport.arrays import Array
 from lrreport.data.dataset import Dataset
-from lrreport.data.expressions import numbers
+from lrreport.data.expressions import evaluate, numbers
+from lrreport.data.levels import level_of
 from lrreport.data.rows import narrow, row_step
 from lrreport.errors import counted, listing, wrong
 from lrreport.limits import REPEATED_ROWS
 from lrreport.plan.schema import Model
-from lrreport.plan.syntax import Call, Node, columns_in
+from lrreport.plan.syntax import Call, Node, columns_in, walk
 from lrreport.results.base import Finding
 from lrreport.results.data import RowStep
 
@@ -64,15 +65,33 @@ class AnalysisSet:
     def take(self, rows: Array) -> "AnalysisSet":
         return replace(self, frame=self.frame.iloc[rows])
 
-    def with_values(self, values: dict[str, float | str]) -> "AnalysisSet":
-        """The same rows, with some columns set to one value (for a factor, one of its levels)."""
+    def with_values(self, values: dict[str, float | str], needed: Iterable[str] = ()) -> "AnalysisSet":
+        """The same rows, with some columns set to one value each (for a factor, one of its levels).
 
-        def filled(column: pd.Series, value: float | str) -> Any:
-            if isinstance(kind := column.dtype, pd.CategoricalDtype):
-                return pd.Categorical.from_codes(np.full(len(self), kind.categories.get_loc(value)), dtype=kind)
-            return np.full(len(self), value, dtype=float)
+        Whatever is derived from those columns follows them, as far as the `needed` columns rest on it.
+        """
+        derive, needed = self.dataset.spec.derive, set(needed)
+        for name, expression in reversed(derive.items()):
+            needed |= set(columns_in(expression)) if name in needed and name not in values else set()
+        frame = self.frame.assign(
+            **{name: _like(self.frame[name], [value]).repeat(len(self)) for name, value in values.items()}
+        )
+        changed = set(values)
+        for name, expression in derive.items():
+            if name in needed and name not in values and changed & set(columns_in(expression)):
+                if any(isinstance(node, Call) and node.function == "scale" for node in walk(expression)):
+                    raise wrong(f"{name} is scaled in `derive`, so it cannot follow.", "Write scale() in the formula.")
+                codes, distinct = pd.factorize(evaluate(expression, frame), use_na_sentinel=False)
+                frame[name] = _like(frame[name], distinct.tolist())[codes]
+                changed.add(name)
+        return replace(self, frame=frame)
 
-        return replace(self, frame=self.frame.assign(**{k: filled(self.frame[k], v) for k, v in values.items()}))
+
+def _like(column: pd.Series, values: list[Any]) -> Any:
+    """`values` in the type of `column`."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return np.array([np.nan if pd.isna(value) else value for value in values], dtype=float)
+    return pd.Categorical([None if pd.isna(value) else level_of(column, value) for value in values], dtype=column.dtype)
 
 
 def analysis_set(

@@ -64,10 +64,10 @@ def _calibrate_nested(tested: Tested, planned: Calibration, context: Context) ->
     needed = headline == "bootstrap" or (not headline and any(map(tested.suffers, IRREGULAR)))
     wanted = not headline or needed or (settings.diagnostics and not (settled and settled[0] == headline))
     if wanted and "bootstrap" in valid and (law := simulate_null(tested.fits[0], pair.nesting, context, needed=needed)):
-        assert tested.g2 is not None
-        tests["bootstrap"] = law.record(tested.g2, tested.df, settings.alpha)
+        g2 = tested.g2 or 0.0
+        tests["bootstrap"] = law.record(g2, tested.df, settings.alpha)
         tested = tested.adding(*doubts.failed_refits(law), law=law)
-        if tested.df and not pair.has("boundary") and law.contradicts_chi2(tested.g2, tested.df, settings.alpha):
+        if tested.df and not pair.has("boundary") and law.contradicts_chi2(g2, tested.df, settings.alpha):
             trusted = headline not in ("", "bootstrap", "f")
             tested = tested.adding(doubts.miscalibrated(tests["bootstrap"].chi2_size, settings.alpha, trusted=trusted))
     if not headline:
@@ -75,7 +75,9 @@ def _calibrate_nested(tested: Tested, planned: Calibration, context: Context) ->
     if headline not in tests:
         return tested.adding(doubts.TOO_FEW_UNITS if headline == "robust" else doubts.NO_SCORE_TEST)
     return tested.adding(
-        findings=tuple(doubts.in_light_of(finding, headline) for finding in tested.findings),
+        findings=tuple(
+            doubts.in_light_of(finding, headline, simulated="bootstrap" in tests) for finding in tested.findings
+        ),
         tests=Tests(**{name: doubts.doubted(name, test, tested) for name, test in tests.items()}),
         calibration=headline,
         reason=reason,
@@ -118,6 +120,8 @@ def _after_simulation(tested: Tested, valid: set[Calibration]) -> tuple[str, str
         return "bootstrap", f"Chi-squared cannot be trusted, because {why}."
     if law and _rests_on_few_groups(tested):
         return "bootstrap", "Chi-squared cannot be trusted, because few groups carry the tested effect."
+    if law and law.failed > 0.01 * len(law.values):
+        return "bootstrap", "Chi-squared cannot be checked, because too many simulated data sets cannot be refitted."
     if law:
         return "chi2", "The comparison is regular, and simulation under the smaller model agrees with chi-squared."
     if "mixture" in valid:

@@ -59,8 +59,8 @@ def _response(first: Assembled, second: Assembled) -> Outcome:
         return _refuse(
             "response_mismatch",
             f"The responses differ: {_each(first, second, lambda model: model.response.node)}.",
-            "Give both models one response. Two outcomes call for two comparisons; a change from baseline can be "
-            "written as offset(baseline).",
+            "Give both models one response. Write a transformation in the formula itself, as log(y), and a change "
+            "from baseline as offset(baseline).",
         )
     if transformed := [str(response.node) for response in (one, other) if response.log_jacobian is not None]:
         return Outcome(

@@ -22,7 +22,7 @@ from lrreport.inference.pair import Pair, prepare_pair
 from lrreport.inference.prediction import PreparedPrediction, prepare_prediction
 from lrreport.inference.prepared import Done
 from lrreport.inference.restrictions import restrictions
-from lrreport.inference.sensitivity import instability, run_variant
+from lrreport.inference.sensitivity import instability, run_variant, with_contrast_flips
 from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
@@ -80,7 +80,7 @@ class PreparedComparison:
         """Everything beside the test: the fits, the contrasts and how far they can be trusted."""
         settings, alpha = context.settings, context.settings.alpha
         specs = effects.contrasts_or_defaults(self.contrasts, self.pair, settings)
-        estimators = effects.estimators(tested, alpha)
+        estimators = effects.estimators(tested, context)
         deletions = delete_units(tested, context) if settings.diagnostics else None
         contrasts, without = {}, {}
         for name, contrast, targets in effects.effects(tested, specs, estimators, alpha, planned=bool(self.contrasts)):
@@ -95,8 +95,9 @@ class PreparedComparison:
             name: run_variant(self.spec.sensitivity[name], pair, tested, self.spec.calibration, specs, context)
             for name, pair in self.variants.items()
         }
-        fields: dict[str, Any] = {"contrasts": contrasts, "sensitivity": variants}
         findings = [*effects.not_estimable(contrasts), *instability(variants, contrasts, alpha)]
+        variants = {name: with_contrast_flips(variant, contrasts, alpha) for name, variant in variants.items()}
+        fields: dict[str, Any] = {"contrasts": contrasts, "sensitivity": variants}
         if settings.diagnostics:
             compared = [variable for spec in specs.values() for variable in spec.compare or ()]
             fits, misfit = _with_adequacy(tested, fits, next(iter(compared), None), context)

@@ -28,13 +28,14 @@ def separation(*fits: Fitted) -> list[Finding]:
         return []
     coefficients = fit.assembled.coefficients
     names = [n for n, line in zip(coefficients.names, coefficients.matrix, strict=True) if _escapes(fit, line)]
+    effect = f"there is no finite estimate of {listing(names)}" if names else "its maximum lies on an edge"
     rows = len(np.unique(np.concatenate([found.rows for found in fit.separation.values()])))
     return [
         Finding(
             code="separation",
             severity="warning",
-            message=f"{fit.name!r} predicts {counted(rows, 'row')} perfectly, so there is no finite estimate of "
-            f"{listing(names) or 'some coefficients'}. The log-likelihood is the supremum, and G² is still defined.",
+            message=f"{fit.name!r} predicts {counted(rows, 'row')} perfectly, so {effect}. The log-likelihood is the "
+            "supremum, and G² is still defined.",
             remedy="Rely on the bootstrap p-value and the one-sided profile limits, not on Wald statistics.",
         )
     ]

@@ -174,8 +174,12 @@ def contrast_targets(model: Assembled, contrast: schema.Contrast) -> Targets:
         return Targets({"all": _combination(model, contrast)}, {}, "")
     variable, values, at = settings_of(contrast, model.rows.frame)
     scale, multiplier = _working_scale(model, contrast.scale)
+    needed = [name for formula in model.spec.formulas.values() for name in formula.covariates]
     arms = {
-        level: (rows, tuple(model.on(model.rows.take(rows).with_values({**at, variable: value})) for value in values))
+        level: (
+            rows,
+            tuple(model.on(model.rows.take(rows).with_values({**at, variable: value}, needed)) for value in values),
+        )
         for level, rows in _groups(model, contrast.by).items()
     }
     targets = Targets({}, {}, "")

@@ -20,6 +20,7 @@ from lrreport.inference.fitted import Fitted
 from lrreport.inference.intervals import Estimator, Hypothesis, Variance, Wanted, without_limits
 from lrreport.inference.population import check_population_variance, population_variance
 from lrreport.plan import schema
+from lrreport.plan.syntax import columns_in
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Contrast
 
@@ -38,7 +39,7 @@ class Request:
 
     @property
     def is_ratio(self) -> bool:
-        return self.spec.compare is not None and self.spec.scale in _RATIOS
+        return self.spec.scale in _RATIOS
 
     @property
     def hypothesis(self) -> Hypothesis:
@@ -50,8 +51,13 @@ class Request:
 
 def check_contrast(spec: schema.Contrast, larger: Assembled, other: Assembled) -> None:
     """Raise whatever is wrong with a contrast, without fitting."""
+    used = {
+        name for model in (larger, other) for formula in model.spec.formulas.values() for name in formula.covariates
+    }
+    for name, expression in reversed(larger.rows.dataset.spec.derive.items()):
+        used |= set(columns_in(expression)) if name in used else set()
     for name in [*(spec.compare or ()), *spec.at]:
-        if not any(name in formula.covariates for model in (larger, other) for formula in model.spec.formulas.values()):
+        if name not in used:
             raise wrong(f"Neither model has {name} as a covariate.", "Add it to the larger model, or remove it here.")
     if spec.by and (missing := int(larger.rows.frame[spec.by].isna().sum())):
         raise wrong(
@@ -83,7 +89,7 @@ def estimate_contrast(
     at = settings_of(spec, model.rows.frame)[2] if spec.compare else {}
     record = Contrast(
         description=spec.label or _description(spec, model, targets),
-        scale="linear" if spec.linear else spec.scale,
+        scale="linear" if spec.linear and not request.is_ratio else spec.scale,
         model=model.name,
         by=spec.by,
         at={name: text_of(value) for name, value in at.items()},
@@ -114,14 +120,16 @@ def estimate_targets(
     wanted = {key: _wanted(request, estimator, target) for key, target in targets.items() if target.estimable}
     estimates = {key: estimator.wald(each, hypothesis, request.variance) for key, each in wanted.items()}
     separated = [key for key in wanted if request.variance != "population" and _rests_on_separation(fit, targets[key])]
-    doubtful = list(wanted) if estimator.reference.simulated or estimator.reference.robust_score else separated
+    doubtful = list(wanted) if estimator.reference.simulation or estimator.reference.robust_score else separated
     doubtful = [key for key in doubtful if not wanted[key].further and fit.assembled.spec.estimation == "ml"]
     estimates |= {key: without_limits(estimates[key]) for key in separated}
     # An overdispersed fit's profile is scaled by its dispersion, which serves where its sandwich cannot.
     variance = "model" if estimator.reference.f_of else request.variance
     if doubtful and estimator.can_profile(len(doubtful), variance):
-        found = estimator.profiled([wanted[key] for key in doubtful], hypothesis, test=True)[0]
-        estimates |= dict(zip(doubtful, found, strict=True))
+        for keys in [[key] for key in doubtful] if hypothesis.margin else [doubtful]:
+            calibrated = estimator.at_margins(wanted[keys[0]], hypothesis)
+            found = calibrated.profiled([wanted[key] for key in keys], hypothesis, test=True)[0]
+            estimates |= dict(zip(keys, found, strict=True))
     return {
         key: estimates.get(key, Estimate(note="not estimable: it needs a cell that has no rows")) for key in targets
     }
@@ -137,7 +145,10 @@ def _rests_on_separation(fit: Fitted, target: Standardised | Combination | Betwe
     mixture = np.random.default_rng(0).uniform(1, 2, len(target.rows))  # moves along every way in which any row moves
     for one, other in zip(*(arm.model.predictors for arm in target.arms), strict=True):
         moved[fit.model.blocks[one.name]] = (one.basis - other.basis) @ mixture
-    return any(found.affects(moved) or np.isin(target.rows, found.rows).all() for found in fit.separation.values())
+    return any(
+        not found.free.size or found.affects(moved) or np.isin(target.rows, found.rows).all()
+        for found in fit.separation.values()
+    )
 
 
 def _wanted(request: Request, estimator: Estimator, target: Standardised | Combination | Between) -> Wanted:
@@ -158,7 +169,7 @@ def _wanted(request: Request, estimator: Estimator, target: Standardised | Combi
 
 def _description(spec: schema.Contrast, model: Assembled, targets: Targets) -> str:
     if spec.compare is None:
-        return str(spec.linear)
+        return f"exp({spec.linear})" if spec.scale in _RATIOS else str(spec.linear)
     variable, (first, second), _ = settings_of(spec, model.rows.frame)
     noun, link = targets.noun, model.spec.link_name
     what = {

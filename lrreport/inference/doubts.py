@@ -28,7 +28,7 @@ def doubted(name: str, test: Any, tested: Tested) -> Any:
     return test.model_copy(update={"doubt": next((_DOUBTS[c] for c in present if c not in allows_for), None)})
 
 
-def in_light_of(finding: Finding, headline: str) -> Finding:
+def in_light_of(finding: Finding, headline: str, *, simulated: bool) -> Finding:
     """A doubt that the headline allows for is a note; one that it ignores is a warning."""
     allowed = {
         "dependence": ("robust",),
@@ -38,6 +38,8 @@ def in_light_of(finding: Finding, headline: str) -> Finding:
     }
     if headline in allowed.get(finding.code, ()):
         return finding.model_copy(update={"severity": "note", "remedy": "The headline test allows for this."})
+    if not simulated and "bootstrap" in (finding.remedy or ""):
+        return finding.model_copy(update={"remedy": "Read the p-value as rough, and prefer profile limits to Wald's."})
     return finding
 
 

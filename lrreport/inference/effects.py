@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from lrreport.errors import InputError, Problems
+from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Targets
 from lrreport.inference.contrasts import Request, check_contrast, estimate_contrast
 from lrreport.inference.default_contrasts import default_contrasts
@@ -48,11 +49,11 @@ def contrasts_or_defaults(
     return planned or (usable(default_contrasts(pair), pair) if settings.diagnostics else {})
 
 
-def estimators(tested: Tested, alpha: float) -> tuple[Estimator, Estimator]:
+def estimators(tested: Tested, context: Context) -> tuple[Estimator, Estimator]:
     """For the smaller fit and the larger. The headline's law bears on the larger alone."""
     smaller, larger = tested.reported
-    reference = reference_of(tested, larger, alpha)
-    plain = reference_of(tested, smaller, alpha) if reference.f_of else Reference()
+    reference = reference_of(tested, larger, context)
+    plain = reference_of(tested, smaller, context) if reference.f_of else Reference()
     return Estimator(smaller, tested.pair.blocks, plain), Estimator(larger, tested.pair.blocks, reference)
 
 

@@ -1,7 +1,7 @@
 """Estimates, limits and p-values for functions of the parameters, made to agree with the headline test."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +12,7 @@ from lrreport.arrays import Array
 from lrreport.assembly.coefficients import Target, floor_of
 from lrreport.inference.applicability import has_deviance_f
 from lrreport.inference.bootstrap import NullLaw
+from lrreport.inference.context import Context
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.profile import Profiler, RobustProfiler
 from lrreport.inference.robust import Sandwich, sandwich
@@ -71,13 +72,16 @@ class Wanted:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """The law of a one-degree likelihood ratio that goes with the headline test."""
+    """The law of a one-degree likelihood ratio that goes with the headline test.
+
+    Simulation can only widen it, since a law as coarse as a small table's says little about other parameter values.
+    """
 
     method: str = "profile likelihood"
     factor: float = 1.0  # times chi-squared
     law: NullLaw | None = None  # the simulated law itself, where the headline has one degree of freedom
     f_of: Fitted | None = None  # the fit whose dispersion scales an F test
-    simulated: bool = False
+    simulation: Context | None = None  # where the headline is the bootstrap
     robust_score: bool = False
 
     def cutoff(self, level: float) -> float:
@@ -85,23 +89,24 @@ class Reference:
         if self.f_of:
             return ratio_for_f(self.f_of, float(special.fdtri(1, self.f_of.residual_df, level)))
         if self.law and np.isfinite(critical := self.law.critical(1 - level)):
-            # A law as coarse as a small table's says little about other values of the parameter.
-            return max(critical, 0.6 * plain)
+            return max(critical, plain)
         return self.factor * plain
 
     def p(self, root: float) -> float:
         if self.f_of:  # contrasts are profiled under F only for counts, whose ratio is the fall in deviance
             return float(special.fdtrc(1, self.f_of.residual_df, root**2 / self.f_of.dispersion))
-        return self.law.p(root**2) if self.law else float(special.chdtrc(1, root**2 / self.factor))
+        if self.law:
+            return max(self.law.p(root**2), float(special.chdtrc(1, root**2)))
+        return float(special.chdtrc(1, root**2 / self.factor))
 
 
-def reference_of(tested: Tested, fit: Fitted, alpha: float) -> Reference:
-    law, df = tested.law, tested.df
+def reference_of(tested: Tested, fit: Fitted, context: Context) -> Reference:
+    law, df, alpha = tested.law, tested.df, context.settings.alpha
     if tested.calibration == "bootstrap" and law and df and not tested.pair.has("boundary"):
         factor = law.critical(alpha) / special.chdtri(df, alpha)
         factor = max(factor if np.isfinite(factor) else law.sound.mean() / df, 1.0)
         return Reference(
-            "profile likelihood, calibrated by simulation", factor, law if df == 1 else None, simulated=True
+            "profile likelihood, calibrated by simulation", factor, law if df == 1 else None, simulation=context
         )
     if tested.calibration == "robust" and tested.needs_robust_score:
         return Reference("inverted score test, CR2 sandwich", robust_score=True)
@@ -188,6 +193,19 @@ class Estimator:
         if self.reference.f_of:
             return np.sqrt(spread * fit.pearson_ratio), fit.residual_df, "Wald, scaled by the dispersion"
         return np.sqrt(spread), fit.assembled.small_sample_df(fit.theta, line) or np.inf, "Wald"
+
+    def at_margins(self, wanted: Wanted, hypothesis: Hypothesis) -> "Estimator":
+        """Calibrated where a one-sided test's null lies: by simulation from the fit that is held at each margin."""
+        context, factor = self.reference.simulation, self.reference.factor
+        if context is None or not hypothesis.margin:
+            return self
+        profiler, count = Profiler(self.fit, [wanted.target]), min(context.replicates(8 * self.fit.model.cost), 1999)
+        sides = {"greater": [1], "less": [-1], "equivalence": [1, -1]}[hypothesis.alternative]
+        for null, side in zip(hypothesis.nulls, sides, strict=True):
+            roots = profiler.simulated_roots(null, context.rng("margin", side + 1), count)
+            critical = NullLaw(np.maximum(side * roots, 0) ** 2).critical(hypothesis.alpha)
+            factor = max(factor, np.nan_to_num(critical, posinf=0) / special.chdtri(1, 2 * hypothesis.alpha))
+        return replace(self, reference=replace(self.reference, factor=factor, law=None))
 
     def profiled(
         self, wanted: Sequence[Wanted], hypothesis: Hypothesis, *, test: bool = False, drawn: int = 0

@@ -76,8 +76,10 @@ def assemble_together(
 def pair_of(first: Assembled, second: Assembled) -> Pair:
     """Judge two models that are assembled on the same rows."""
     first, second = first.beside(second), second.beside(first)
-    first, second = stated = first, _on_the_scale_of(first, second)
     repairs = [*first.rows.findings]
+    if rescaled := _on_one_scale(first, second):
+        repairs.append(_rescaled(*(rescaled[k].name for k in (0, 1) if rescaled[k] is not (first, second)[k])))
+    first, second = stated = rescaled or (first, second)
     if first.spec.estimation == second.spec.estimation == "reml" and not (
         _same_fixed_effects(*stated) and _nesting(*stated)
     ):
@@ -121,8 +123,8 @@ def _judged(pair: Pair, relation: Relation, findings: list[Finding]) -> Pair:
     return replace(pair, relation=relation, checklist=(*pair.checklist, check), findings=(*pair.findings, *findings))
 
 
-def _on_the_scale_of(first: Assembled, second: Assembled) -> Assembled:
-    """`second` with the response of `first`, where that is a mere change of units, as from log10(y) to log(y)."""
+def _on_one_scale(first: Assembled, second: Assembled) -> tuple[Assembled, Assembled] | None:
+    """The two, with the smaller given the larger's response, where only a change of units hides their nesting."""
     one, other = first.response, second.response
     free_scale = all(
         (spec.family, spec.link_name, spec.dispersion) == ("gaussian", "identity", None)
@@ -131,11 +133,19 @@ def _on_the_scale_of(first: Assembled, second: Assembled) -> Assembled:
         for spec in (first.spec, second.spec)
     )
     if not free_scale or same(one.y, other.y) or not same(one.observed, other.observed):
-        return second
+        return None
     if 1 - abs(np.corrcoef(one.y, other.y)[0, 1]) > 1e-13:
-        return second
-    spec = second.spec.model_copy(update={"formula": replace(second.spec.formula, response=one.node)})
-    return assemble(second.name, spec, second.rows)
+        return None
+    smaller, larger = sorted((first, second), key=lambda model: model.parameters)
+    spec = smaller.spec.model_copy(update={"formula": replace(smaller.spec.formula, response=larger.response.node)})
+    if not find_nesting(changed := assemble(smaller.name, spec, smaller.rows), larger):
+        return None
+    return (changed, second) if smaller is first else (first, changed)
+
+
+def _rescaled(name: str) -> Finding:
+    message = f"The two responses differ only in their units, so {name!r} is shown in the other model's."
+    return Finding(code="jacobian", severity="note", message=message)
 
 
 def _same_fixed_effects(first: Assembled, second: Assembled) -> bool:

@@ -17,7 +17,8 @@ from lrreport.assembly.coefficients import Target, floor_of
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.limit_search import LimitSearch
 from lrreport.inference.robust import sandwich
-from lrreport.likelihood.newton import Local, inverse_root
+from lrreport.likelihood.model import Sample
+from lrreport.likelihood.newton import Local, Objective, inverse_root
 
 _STIFFNESS = 30.0  # ρ, in units of the target's precision
 _MOST_BENT = 20_000  # rows times parameters; with more, the likelihood is seldom flat
@@ -74,8 +75,8 @@ class Profiler:
         root = inverse_root(information + np.diag(model.reach**-2.0), list(model.blocks.values()))
         return self._evaluate(every, self.fit.theta[None])[0], centre, np.linalg.norm(gradients @ root, axis=1)
 
-    def _bend(self, which: Array, theta: Array, gradient: Array, pull: Array) -> Array | float:
-        """The downward part of the curvature that the targets' own bend gives the penalty, by differences.
+    def _bend(self, which: Array, theta: Array, gradient: Array, pull: Array, whole: Array) -> Array | float:
+        """The curvature that the targets' own bend gives the penalty, by differences: `whole`, or its downward part.
 
         Where the likelihood is nearly flat, as it is near separation or a zero variance, the climb zigzags without it.
         """
@@ -89,7 +90,8 @@ class Profiler:
         )
         scaled = np.nan_to_num(-pull[:, None, None] * change * self._nudges, posinf=0, neginf=0)
         values, vectors = np.linalg.eigh((scaled + scaled.mT) / 2)
-        return (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT / np.outer(self._nudges, self._nudges)
+        kept = np.where(whole[:, None], values, np.maximum(values, 0))
+        return (vectors * kept[:, None]) @ vectors.mT / np.outer(self._nudges, self._nudges)
 
     @cached_property
     def _nudges(self) -> Array:
@@ -99,22 +101,27 @@ class Profiler:
     def _straight(self) -> Array:
         every = np.arange(len(self.targets))
         here, there = (self._evaluate(every, self._anchor + step * self._nudges)[1] for step in (0, 1e4))
-        return np.isclose(here, there, rtol=1e-9, atol=0).all(axis=1)
+        return np.asarray(np.isclose(here, there, rtol=1e-9, atol=0).all(axis=1))
 
-    def _points(self, which: Array, aims: Array, start: Array | None = None) -> Points:
-        estimate, _, unit = (part[which] for part in self._frame)
-        stiffness = _STIFFNESS / unit**2
+    def _penalty(self, which: Array, aims: Array, stiffness: Array) -> Objective:
+        floors = np.array([floor_of(self.targets[index]) for index in which])
 
         def penalty(theta: Array, members: Array) -> Local:
             value, gradient = self._evaluate(which[members], theta)
             gap, rho = aims[members] - value, stiffness[members]
             curvature = rho[:, None, None] * gradient[:, :, None] * gradient[:, None]
-            curvature += self._bend(which[members], theta, gradient, rho * gap)
+            # On the sphere where a length is right, its upward bend cancels the likelihood's, and must be kept too.
+            near = gap < 0.2 * (value - floors[members])
+            curvature += self._bend(which[members], theta, gradient, rho * gap, near & np.isfinite(floors[members]))
             return Local(-0.5 * rho * gap**2, (rho * gap)[:, None] * gradient, curvature)
 
-        if start is None or not self._regular:
-            start = np.repeat(self._anchor, len(which), axis=0)
-        fits = self.fit.model.fit(self.fit.sample, start, penalty=penalty, tolerance=1e-7)
+        return penalty
+
+    def _points(self, which: Array, aims: Array, start: Array | None = None) -> Points:
+        estimate, _, unit = (part[which] for part in self._frame)
+        stiffness = _STIFFNESS / unit**2
+        start = np.repeat(self._anchor, len(which), axis=0) if start is None else start
+        fits = self.fit.model.fit(self.fit.sample, start, penalty=self._penalty(which, aims, stiffness), tolerance=1e-7)
         value = self._evaluate(which, fits.theta)[0]
         fall = 2 * (self.fit.maximum - fits.loglik) - stiffness * (aims - value) ** 2
         root = np.sign(value - estimate) * np.sqrt(np.maximum(fall, 0))
@@ -136,14 +143,40 @@ class Profiler:
             for place, k in enumerate(live):
                 searches[k].update(points.value[place], points.root[place], points.slope[place], self.exact_slope)
             going = np.array([searches[k].limit is None for k in live])
-            live, start = live[going], np.where(np.isnan(points.root)[:, None], self._anchor, points.theta)[going]
+            # A point that is out where the likelihood is flat is no start for the next.
+            usable = ~np.isnan(points.root) & self._regular
+            live, start = live[going], np.where(usable[:, None], points.theta, self._anchor)[going]
         return np.array([search.limit for search in searches]).reshape(-1, 2)
+
+    def _held(self, which: Array, values: Array) -> Points:
+        """The points at which the targets have these values. Under separation one leap can end at a lesser maximum."""
+        centre, theta = self._frame[1][which], None
+        for share in (1,) if self._regular else (0.25, 0.5, 0.75, 1):
+            theta = (points := self._points(which, centre + share * (values - centre), theta)).theta
+        for _ in range(2):
+            points = self._points(which, values + points.pull, points.theta)
+        return points
+
+    def simulated_roots(self, value: float, rng: np.random.Generator, count: int) -> Array:
+        """As `roots` for the first target, in data simulated with it at `value`. NaN where a fit failed."""
+        model, which = self.fit.model, np.zeros(count, dtype=int)
+        theta = self._held(which[:1], np.array([value])).theta
+        sample, stiffness = (
+            Sample(model.simulate(theta[0], rng, count)),
+            np.full(count, _STIFFNESS / self._frame[2][0] ** 2),
+        )
+        free, aims, start = model.fit(sample, tolerance=1e-6), np.full(count, value), theta
+        for _ in range(3):
+            held = model.fit(sample, start, penalty=self._penalty(which, aims, stiffness), tolerance=1e-6)
+            reached, start = self._evaluate(which, held.theta)[0], held.theta
+            pull, aims = aims - reached, aims - reached + value
+        fall = 2 * (free.loglik - held.loglik) - stiffness * pull * (pull - 2 * (value - reached))
+        roots = np.sign(self._evaluate(which, free.theta)[0] - value) * np.sqrt(np.maximum(fall, 0))
+        return np.where(free.converged & held.converged, roots, np.nan)
 
     def roots(self, which: Array, values: Array) -> Array:
         """The signed root of twice the fall in log-likelihood where target `which[k]` is held at `values[k]`."""
-        points = self._points(which, values)
-        for _ in range(2):
-            points = self._points(which, values + points.pull, points.theta)
+        points = self._held(which, values)
         correction = np.nan_to_num((values - points.value) * points.slope, posinf=0, neginf=0)
         return points.root + np.where(np.abs(points.root) > 1e-2, correction, 0)
 

@@ -40,6 +40,10 @@ def equations(nesting: Nesting) -> list[Equation]:
         # Solve in units of each column's size, so that what counts as zero does not depend on the covariates' units.
         sizes, shift = design.sizes[kept], np.nan_to_num(shift)
         forms = np.c_[directions @ design.coordinates[:, ~design.aliased] / sizes, -directions @ shift]
+        if not (nesting.smaller.spec.restrict or nesting.larger.spec.restrict):
+            # A column of both models is free in both. Its weight is rounding error, which a calendar year can magnify.
+            shared = set(nesting.smaller.designs[name].columns)
+            forms[:, [*(design.columns[k] in shared for k in kept), False]] = 0
         for form, pivot in zip(*echelon(forms, tolerance=1e-6), strict=True):
             weights = -form[:-1] * sizes / sizes[pivot]
             others = {design.columns[kept[k]]: weights[k] for k in np.flatnonzero(weights) if k != pivot}

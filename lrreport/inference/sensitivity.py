@@ -44,7 +44,7 @@ def run_variant(
     record = Variant(change=change_of(variant), verdict="refused", rows=len(pair.larger.rows), findings=findings)
     if tested.refused:
         return record
-    found = effects(tested, usable(contrasts, pair), (None, estimators(tested, alpha)[1]), alpha, planned=True)
+    found = effects(tested, usable(contrasts, pair), (None, estimators(tested, context)[1]), alpha, planned=True)
     return Variant(
         **record.model_dump(exclude_unset=True) | {"verdict": "valid"},
         g2=tested.g2,
@@ -64,13 +64,18 @@ def _conclusion(tested: Tested, alpha: float) -> str | None:
     return (tested.pair.smaller if vuong and (vuong.z_aic or 0) < 0 else tested.pair.larger).name
 
 
+def with_contrast_flips(variant: Variant, contrasts: Mapping[str, Contrast], alpha: float) -> Variant:
+    changed = any(_changes(contrast, variant.contrasts.get(title), alpha) for title, contrast in contrasts.items())
+    return variant.model_copy(update={"flips": variant.flips or changed})
+
+
 def instability(variants: Mapping[str, Variant], contrasts: Mapping[str, Contrast], alpha: float) -> list[Finding]:
     causes = []
     if flipped := [repr(name) for name, variant in variants.items() if variant.flips]:
         causes.append(f"The conclusion at the {alpha * 100:g}% level changes under {listing(flipped)}.")
     for title, contrast in contrasts.items():
-        if turned := [repr(name) for name, v in variants.items() if _reverses(contrast, v.contrasts.get(title), alpha)]:
-            causes.append(f"The contrast {title!r} is clearly reversed under {listing(turned)}.")
+        if turned := [repr(name) for name, v in variants.items() if _changes(contrast, v.contrasts.get(title), alpha)]:
+            causes.append(f"What the contrast {title!r} shows changes under {listing(turned)}.")
     remedy = "Report this with the result: it rests on a modelling choice."
     findings = [Finding(code="unstable", severity="warning", message=cause, remedy=remedy) for cause in causes]
     if refused := [repr(name) for name, variant in variants.items() if variant.verdict == "refused"]:
@@ -79,12 +84,16 @@ def instability(variants: Mapping[str, Variant], contrasts: Mapping[str, Contras
     return findings
 
 
-def _reverses(main: Contrast, other: Contrast | None, alpha: float) -> bool:
-    none = 1 if main.scale in ("ratio", "odds_ratio") else 0
-    pairs = ((row, other.rows.get(key)) for key, row in main.rows.items()) if other else ()
-    return any(
-        two is not None
-        and all(row.p is not None and row.p <= alpha and row.estimate is not None for row in (one, two))
-        and ((one.estimate or 0) > none) != ((two.estimate or 0) > none)
-        for one, two in pairs
-    )
+def _changes(main: Contrast, other: Contrast | None, alpha: float) -> bool:
+    """Whether an effect is clearly reversed or, for a contrast that is a test in its own right, its verdict changes."""
+    none, is_test = int(main.scale in ("ratio", "odds_ratio")), main.prespecified or main.alternative != "two-sided"
+    for key, one in main.rows.items():
+        if other and (two := other.rows.get(key)) and one.p is not None and two.p is not None:
+            if is_test and (one.p <= alpha) != (two.p <= alpha):
+                return True
+            opposed = (
+                one.estimate is not None and two.estimate is not None and (one.estimate > none) != (two.estimate > none)
+            )
+            if opposed and main.alternative == "two-sided" and max(one.p, two.p) <= alpha:
+                return True
+    return False

@@ -82,7 +82,8 @@ class Tested:
 
     def adding(self, *added: Finding, **changes: Any) -> "Tested":
         """A copy that keeps what has been computed already."""
-        changed = replace(self, **{"findings": (*self.findings, *added)} | changes)
+        changes.setdefault("findings", (*self.findings, *added))
+        changed = replace(self, **changes)
         vars(changed).update({name: vars(self)[name] for name in ("reported", "sandwich") if name in vars(self)})
         return changed
 

@@ -77,6 +77,10 @@ class Family(ABC):
         """For each predictor that can separate: +1 or −1 in the rows whose density rises for ever that way, else 0."""
         return {}
 
+    def softened(self, y: Array, amount: float) -> Array | None:
+        """Where the link lets a mean reach the edge of its range: `y`, moved a little away from that edge."""
+        return None
+
     def floors(self) -> dict[int, float]:
         """For each predictor that has a boundary at −∞, a value above which a climb can still feel the slope."""
         return {}

@@ -125,7 +125,7 @@ def _is_positive(matrices: Array) -> Array:
     left = matrices.transpose(1, 2, 0).copy()
     for k in range(len(left) - 1):
         left[k + 1 :, k + 1 :] -= left[k + 1 :, k, None] * (left[k, k + 1 :] / left[k, k])
-    return (np.diagonal(left) > _RIDGE / 2).all(axis=1)
+    return np.diagonal(left).min(axis=1) > _RIDGE / 2
 
 
 def _block_scale(curvature: Array, blocks: Sequence[slice]) -> Array:

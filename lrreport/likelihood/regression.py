@@ -1,14 +1,18 @@
 """Independent rows from any family."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.likelihood.family import Curvature, Family, Terms
 from lrreport.likelihood.model import Model, Sample
-from lrreport.likelihood.newton import Local
+from lrreport.likelihood.newton import Fits, Local, Objective
 from lrreport.likelihood.predictor import CrossProduct, Predictor
+from lrreport.likelihood.separation import Separation
+
+_BARRIERS = (1e-2, 1e-4, 1e-6, 1e-8)
 
 
 class Regression(Model):
@@ -53,6 +57,38 @@ class Regression(Model):
             theta = theta.copy()
             theta[:, block] += (np.linalg.pinv(self._crossed[0, 0](weights), hermitian=True) @ pull[..., None])[..., 0]
             yield theta
+
+    def climb(
+        self,
+        sample: Sample,
+        members: Array,
+        start: Array,
+        tolerance: float,
+        within: Array | None = None,
+        penalty: Objective | None = None,
+    ) -> Fits:
+        """A maximum may lie on the edge of a link's range. Softened responses are a barrier there, which is lowered."""
+        if self.family.softened(sample.y[:1], 0) is None:
+            return super().climb(sample, members, start, tolerance, within, penalty)
+        for amount in _BARRIERS:
+            soft = replace(sample, y=self.family.softened(sample.y, amount))  # type: ignore[arg-type]
+            fits = super().climb(
+                soft, members, start, min(tolerance, amount / 10) if amount < 1e-6 else amount / 10, within, penalty
+            )
+            start = fits.theta
+        loglik = self.log_densities(start, sample.take(members)).sum(axis=1) + (
+            penalty(start, members).value if penalty else 0
+        )
+        return Fits(start, loglik, fits.converged & np.isfinite(loglik))
+
+    def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:
+        """Rows fitted at the edge of a link's range are predicted perfectly too, with every estimate finite."""
+        found = super().separation(theta, sample)
+        if not found and self.family.softened(sample.y, 0) is not None:
+            moments = self.family.moments(self.eta(theta[None], sample))
+            if moments and (rows := np.flatnonzero(np.broadcast_to(moments[1][0], self.rows) < 1e-5)).size:
+                return {self.predictors[0].name: Separation(rows, np.zeros((self.size, 0)), np.zeros((0, 0)))}
+        return found
 
     def _expected(self, theta: Array, sample: Sample) -> Curvature | None:
         """As in R, a generalised linear model uses the expected information, and a richer model the observed."""

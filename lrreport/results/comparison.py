@@ -113,7 +113,7 @@ class Variant(Record):
     df: int | None = None
     calibration: str | None = None
     p: Number = None
-    flips: bool = False  # its conclusion at alpha differs from the main analysis
+    flips: bool = False  # its conclusion at alpha, or a contrast's, differs from the main analysis
     contrasts: dict[str, Contrast] = {}
     findings: list[Finding] = []
 

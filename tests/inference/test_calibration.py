@@ -210,3 +210,15 @@ def test_multiplicity_counts_a_refused_member_and_prespecified_contrasts(trial):
 def test_adjustments_match_statsmodels(method, theirs):
     families = np.random.default_rng(0).random((2, 9)).round(1) ** 3
     assert adjust(families, method) == approx(np.array([multipletests(p, method=theirs)[1] for p in families]))
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "outcome"), [("binomial", "identity", 0), ("binomial", "log", 1), ("poisson", "identity", 0)]
+)
+def test_a_maximum_on_the_edge_of_a_links_range_is_found(family, link, outcome):
+    frame = pd.DataFrame({"t": ["a"] * 40 + ["b"] * 40, "y": [outcome] * 74 + [1 - outcome] * 6})
+    edge, usual = (compare("y ~ 1", "y ~ t", frame, family, replicates=199, **keys) for keys in ({"link": link}, {}))
+    assert edge.g2 == approx(usual.g2, abs=1e-4)
+    assert (edge.calibration, edge.tests.bootstrap.failed, edge.p) == ("bootstrap", 0, usual.p)
+    assert "separation" in codes(edge)
+    assert edge.fits["full"].coefficients["t[b]"].interval.startswith("profile")

@@ -37,7 +37,7 @@ REFUSED = [
     ("invalid_calibration", model("count ~ x", "quasipoisson"), model("count ~ x + z", "quasipoisson"), "chi2"),
     ("invalid_calibration", model("count ~ x", "quasipoisson"), model("count ~ z", "quasipoisson"), "auto"),
     ("invalid_calibration", *(model(f"normal ~ {x}", sampling_weights="w") for x in ("x", "x + z")), "f"),
-    ("not_converged", model("I(2 * x) ~ z"), model("I(2 * x) ~ z + I(x + 1)"), "auto"),
+    ("not_converged", model("I(x + z) ~ z"), model("I(x + z) ~ z + x"), "auto"),
 ]
 
 
@@ -161,3 +161,21 @@ def test_check_reports_what_a_run_would_refuse_and_fits_nothing(trial):
     results = lrreport.check({"lrreport": 1, "data": {}, "models": models, "comparisons": comparisons}, trial)
     assert results.refused == ["apart"]
     assert (results.comparisons["nested"].df, results.comparisons["nested"].fits["b"].loglik) == (2, None)
+
+
+def test_a_change_of_units_leaves_the_larger_model_as_it_was_written(trial):
+    alone = quick("normal ~ 1", "normal ~ x + z", trial).fits["full"].coefficients["z"].estimate
+    for terms in ("x", "x + arm + sex"):
+        beside = quick(f"I(normal / 1000) ~ {terms}", "normal ~ x + z", trial)
+        assert beside.fits["full"].coefficients["z"].estimate == approx(alone)
+
+
+def test_the_restriction_on_a_calendar_year_is_stated_cleanly(trial):
+    for term in ("I(year^2)", "log(year)"):
+        result = quick("normal ~ year", f"normal ~ year + {term}", trial.assign(year=2000 + trial.index % 21))
+        assert [restriction.symbols for restriction in result.restrictions] == [f"{term} = 0"]
+
+
+def test_a_response_cannot_explain_itself(trial):
+    with pytest.raises(lrreport.InputError, match="is the response"):
+        quick("log(positive) ~ x", "log(positive) ~ x + positive", trial)

@@ -135,3 +135,36 @@ def test_separation_in_a_nuisance_level_leaves_walds_limits_but_not_within_that_
     empty = within.rows["w4"]
     assert (empty.estimate, empty.interval) == (approx(0, abs=1e-6), "profile likelihood")
     assert empty.upper - empty.lower > 0.02
+
+
+def test_a_derived_column_follows_the_variable_that_is_compared(trial):
+    keys = {"contrasts": {"c": {"compare": {"x": [7, 2]}}}}
+    derive = {"square": "x^2", "high": "square > 25", "band": "cut(x, [0, 3, 10])"}
+    derived = quick("binary ~ 1", "binary ~ square + high + band", trial, "binomial", derive=derive, **keys)
+    written = quick("binary ~ 1", "binary ~ I(x^2) + I(x > 5) + I(x > 3)", trial, "binomial", **keys)
+    assert dict(derived.contrasts["c"].rows["all"]) == approx(dict(written.contrasts["c"].rows["all"]))
+
+
+def test_a_linear_contrast_on_a_ratio_scale_is_exponentiated(trial):
+    keys = {"linear": "arm[b]", "alternative": "less"}
+    ratio, log = (
+        contrast(trial, "binary ~ arm", "binomial", **keys, **more).rows["all"]
+        for more in ({"scale": "ratio", "margin": 3}, {"margin": np.log(3)})
+    )
+    assert (ratio.estimate, ratio.p) == approx((np.exp(log.estimate), log.p))
+
+
+def test_two_arms_with_no_failure_do_not_show_non_inferiority():
+    """On the margin, both arms would be free of failures 36% of the time."""
+    frame = pd.DataFrame({"arm": ["a", "b"] * 20, "y": 1})
+    keys = {"contrasts": {"c": ARMS | {"alternative": "greater", "margin": -0.05}}, "replicates": 199}
+    row = quick("y ~ 1", "y ~ arm", frame, "binomial", **keys).contrasts["c"].rows["all"]
+    assert row.p > 0.05
+    assert row.lower < -0.05
+
+
+def test_a_profile_p_value_under_separation_is_the_likelihood_ratio_test_of_its_cells():
+    cells = [("child", "a", 6, 0), ("child", "b", 27, 52), ("adult", "a", 197, 122), ("adult", "b", 151, 476)]
+    frame = pd.DataFrame(cells, columns=["age", "arm", "lived", "died"])
+    row = contrast(frame, "cbind(lived, died) ~ arm * age", "binomial", by="age", **ARMS).rows["child"]
+    assert row.p == approx(stats.chi2_contingency([[6, 0], [27, 52]], False, "log-likelihood").pvalue, rel=1e-2)

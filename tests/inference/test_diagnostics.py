@@ -122,3 +122,13 @@ def test_a_conclusion_that_a_confounder_removes_is_unstable():
     result = quick("y ~ 1", "y ~ echo", frame, sensitivity={"adjusted": {"add": "x"}, "other": {"add": "t"}})
     assert [variant.flips for variant in result.sensitivity.values()] == [True, False]
     assert "unstable" in codes(result)
+
+
+def test_a_variant_that_overturns_non_inferiority_is_a_flip():
+    rng, frame = study()
+    contrasts = {"c": {"compare": {"t": ["b", "a"]}, "alternative": "greater", "margin": -0.4}}
+    variants = {"few": {"where": "x < -1.9"}}
+    result = quick("y ~ 1", "y ~ t", frame.assign(y=rng.normal(size=400)), contrasts=contrasts, sensitivity=variants)
+    assert min(result.p, result.sensitivity["few"].p) > 0.05
+    assert result.sensitivity["few"].flips
+    assert "unstable" in codes(result)

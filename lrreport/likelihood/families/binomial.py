@@ -79,5 +79,8 @@ class Binomial(Linked):
             return {}
         return {0: 1.0 * ((y == self._size) & (self.link.name != "log")) - (y == 0)}
 
+    def softened(self, y: Array, amount: float) -> Array | None:
+        return y + amount * (self._size - 2 * y) if self.link.name in ("identity", "log") else None
+
     def pooled(self, groups: Array) -> Self:
         return replace(self, trials=np.bincount(groups, self.trials).astype(float))

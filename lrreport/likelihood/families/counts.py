@@ -21,6 +21,9 @@ class Count(Linked):
     def escapes(self, y: Array) -> dict[int, Array]:
         return {0: -1.0 * (y == 0)} if self.link.name == "log" else {}
 
+    def softened(self, y: Array, amount: float) -> Array | None:
+        return None if self.link.name == "log" else y + amount
+
 
 @dataclass(frozen=True, eq=False)
 class Poisson(Count):
