@@ -112,7 +112,7 @@ def main() -> None:
         print(table.iloc[0].to_string())
         print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
         return
-    print(table[(table.gain < -SHORT) | (table.verdict != "valid")].to_string())
+    print(table[(table.gain.abs() > SHORT) | (table.verdict != "valid")].to_string())
     print(
         f"Of {len(table)} designs, {(table.gain < -SHORT).sum()} fall short and {(table.gain > SHORT).sum()} do better."
     )
