@@ -24,6 +24,7 @@ from lrreport.likelihood.mixed.quadrature import Quadrature
 from lrreport.likelihood.mixed.refined import Refined
 from lrreport.limits import CROSSED_CELLS, RANDOM_COLUMNS
 from lrreport.results.base import Finding
+from lrreport.results.fit import RandomEffects
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +149,9 @@ class Mixed(Dependent):
             for effect, weights in zip(grouping.effects, grouping.transform, strict=True)
         ]
         return [*deviations, *super().auxiliaries()]
+
+    def describe_stated(self) -> dict[str, Any]:
+        return {"random_effects": {part.name: RandomEffects(levels=part.levels, sd={}) for part in self.groupings}}
 
     def describe(self, theta: Array, covariance: Array, alpha: float) -> dict[str, Any]:
         return {"random_effects": describe_effects(self, theta, alpha), "variance_estimation": self.spec.estimation}

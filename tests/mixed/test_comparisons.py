@@ -185,7 +185,7 @@ def test_a_response_that_is_constant_within_units_has_no_maximum(column, family)
 
     comparison = compared("y ~ (1 | patient)", "y ~ x + (1 | patient)", flat, family=family, quadrature=1)
 
-    assert comparison.verdict == "refused"
+    assert (comparison.verdict, comparison.fits["full"].random_effects["patient"].levels) == ("refused", 36)
     assert "same throughout each level of patient" in comparison.findings[0].message
 
 
