@@ -13,8 +13,8 @@ from lrreport.assembly.kinship import frees_cells, holds_predictors, nearest_sta
 from lrreport.assembly.other_peers import Opinion, hinge_opinion
 from lrreport.design.matrix import SAME_SPACE
 from lrreport.errors import wrong
-from lrreport.likelihood.changepoint import BentRegression
 from lrreport.likelihood.model import Model
+from lrreport.likelihood.multimodal.changepoint import BentRegression
 from lrreport.plan.syntax import Node, columns_in
 from lrreport.results.base import Curve, Estimate, Finding
 from lrreport.results.comparison import Restriction

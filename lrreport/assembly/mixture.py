@@ -13,8 +13,8 @@ from lrreport.design.matrix import Design
 from lrreport.errors import counted, wrong
 from lrreport.likelihood.categories import numbered
 from lrreport.likelihood.family import Family
-from lrreport.likelihood.mixture import DISPERSION_RATIO, MixtureRegression
 from lrreport.likelihood.model import Model
+from lrreport.likelihood.multimodal.mixture import DISPERSION_RATIO, MixtureRegression
 from lrreport.likelihood.predictor import Predictor
 from lrreport.likelihood.zeros import CERTAIN
 from lrreport.plan import schema

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 from lrreport.likelihood import baseline
 from lrreport.likelihood.model import Sample
-from lrreport.likelihood.risk_sets import ENTERED, LEFT, OWN
+from lrreport.likelihood.survival.risk_sets import ENTERED, LEFT, OWN
 from lrreport.plan.schema import Contrast
 from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model, paired, slopes
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
-from lrreport.likelihood.censoring import Observed
 from lrreport.likelihood.family import Eta, Family, Terms
 from lrreport.likelihood.links import Link, link_named
+from lrreport.likelihood.survival.censoring import Observed
 
 
 class Standard(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.assembly.peer import raw_columns
-from lrreport.likelihood.risk_sets import time_keys
+from lrreport.likelihood.survival.risk_sets import time_keys
 
 if TYPE_CHECKING:
-    from lrreport.assembly.cox import Cox
-    from lrreport.assembly.survival import Survival
+    from lrreport.assembly.survival.cox import Cox
+    from lrreport.assembly.survival.parametric import Survival
 
 _MOST_COX_EVENTS = 1_000  # statsmodels loops over the events in Python
 _MOST_WEIBULL_ROWS = 20_000

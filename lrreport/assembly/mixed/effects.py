@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.assembly import random_structure
 from lrreport.assembly.assembled import Assembled, Extension
 from lrreport.assembly.coefficients import Auxiliary
-from lrreport.assembly.dependent import Dependent
-from lrreport.assembly.mixed_peer import statsmodels_mixed
-from lrreport.assembly.variances import describe_effects, deviation
+from lrreport.assembly.mixed import random_structure
+from lrreport.assembly.mixed.dependent import Dependent
+from lrreport.assembly.mixed.peer import statsmodels_mixed
+from lrreport.assembly.mixed.variances import describe_effects, deviation
 from lrreport.design.random import Grouping, build_groupings
 from lrreport.errors import wrong
 from lrreport.likelihood.families.binomial import Binomial

@@ -10,8 +10,8 @@ from lrreport.arrays import Array, pieces
 from lrreport.likelihood.attempts import best_of, joined, pulled_back
 from lrreport.likelihood.families.continuous import Gaussian
 from lrreport.likelihood.family import Family, Quantity
-from lrreport.likelihood.hinges import Hinges
 from lrreport.likelihood.model import Model, Sample
+from lrreport.likelihood.multimodal.hinges import Hinges
 from lrreport.likelihood.newton import EXACT, Fits, Local, Objective, maximise
 from lrreport.likelihood.predictor import Predictor
 from lrreport.likelihood.regression import Regression

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lrreport.arrays import Array, pieces
-from lrreport.likelihood.cox import Competition, PartialLikelihood
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.predictor import Predictor
-from lrreport.likelihood.risk_sets import OWN
+from lrreport.likelihood.survival.cox import Competition, PartialLikelihood
+from lrreport.likelihood.survival.risk_sets import OWN
 
 _MOST_LEVELS = 600  # of the cumulative hazard; more are interpolated, with an error of about one part in 100,000
 

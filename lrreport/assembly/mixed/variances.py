@@ -15,7 +15,7 @@ from lrreport.results.base import Curve, Estimate
 from lrreport.results.fit import RandomEffects
 
 if TYPE_CHECKING:
-    from lrreport.assembly.mixed import Mixed
+    from lrreport.assembly.mixed.effects import Mixed
 
 _MOST_DRAWN = 200
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}

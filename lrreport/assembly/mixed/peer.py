@@ -9,7 +9,7 @@ from lrreport.arrays import Array
 from lrreport.assembly.peer import raw_columns
 
 if TYPE_CHECKING:
-    from lrreport.assembly.mixed import Mixed
+    from lrreport.assembly.mixed.effects import Mixed
 
 _MOST_LEVELS = 300  # statsmodels loops over them in Python
 

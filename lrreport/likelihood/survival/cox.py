@@ -8,14 +8,14 @@ from typing import NoReturn
 import numpy as np
 
 from lrreport.arrays import Array, distinct_rows, pieces
-from lrreport.likelihood.censoring import FollowUp
 from lrreport.likelihood.family import Family
 from lrreport.likelihood.links import link_named
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.newton import Local
 from lrreport.likelihood.predictor import CrossProduct, Predictor
-from lrreport.likelihood.risk_sets import ENTERED, LEFT, OWN, RiskSets
 from lrreport.likelihood.separation import Separation
+from lrreport.likelihood.survival.censoring import FollowUp
+from lrreport.likelihood.survival.risk_sets import ENTERED, LEFT, OWN, RiskSets
 
 _FEWEST_EVENTS = 10
 

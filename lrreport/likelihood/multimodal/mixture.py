@@ -13,8 +13,15 @@ from lrreport.likelihood.families.continuous import Gaussian
 from lrreport.likelihood.families.mixture import Mixed
 from lrreport.likelihood.family import Family
 from lrreport.likelihood.model import Sample
+from lrreport.likelihood.multimodal.partitions import (
+    Components,
+    NormalSteps,
+    binned,
+    scatterings,
+    splits,
+    unlike_leaders,
+)
 from lrreport.likelihood.newton import EXACT, ROUGH, Fits, Local, Objective
-from lrreport.likelihood.partitions import Components, NormalSteps, binned, scatterings, splits, unlike_leaders
 from lrreport.likelihood.predictor import Predictor
 from lrreport.likelihood.regression import Regression
 

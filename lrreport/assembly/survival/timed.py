@@ -11,10 +11,10 @@ import pandas as pd
 
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled, Predicted
-from lrreport.assembly.times import Times, read_times
+from lrreport.assembly.survival.times import Times, read_times
 from lrreport.errors import wrong
-from lrreport.likelihood.censoring import product_limit
 from lrreport.likelihood.family import Quantity
+from lrreport.likelihood.survival.censoring import product_limit
 from lrreport.plan import schema
 from lrreport.results.base import Curve
 

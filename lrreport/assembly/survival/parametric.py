@@ -9,15 +9,15 @@ import numpy as np
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled, Extension, Predicted
 from lrreport.assembly.coefficients import Auxiliary, linear_target
-from lrreport.assembly.cox import Cox
 from lrreport.assembly.response import Response
-from lrreport.assembly.timed import Timed, hazard_ratio, stated_time
+from lrreport.assembly.survival.cox import Cox
+from lrreport.assembly.survival.timed import Timed, hazard_ratio, stated_time
 from lrreport.errors import wrong
 from lrreport.likelihood import lifetimes
-from lrreport.likelihood.censoring import Observed
 from lrreport.likelihood.families.survival import Censored, Logistic, Normal, Weibull
 from lrreport.likelihood.family import linear_predictor
 from lrreport.likelihood.links import link_named
+from lrreport.likelihood.survival.censoring import Observed
 from lrreport.plan import schema
 from lrreport.plan.formula import Formula
 from lrreport.plan.syntax import Call, Node
@@ -133,6 +133,6 @@ class Survival(Timed):
         return cox.describe_adequacy(fits.theta[0]) if fits.converged[0] else {}
 
     def second_opinion(self) -> tuple[str, float | None, Array] | None:
-        from lrreport.assembly.timed_peer import statsmodels_weibull
+        from lrreport.assembly.survival.peer import statsmodels_weibull
 
         return statsmodels_weibull(self) if self.proportional and self.times.only_right else None

@@ -1,0 +1,1 @@
+"""Likelihoods with several maxima, which must be searched: change points and mixtures."""

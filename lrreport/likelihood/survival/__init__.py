@@ -1,0 +1,1 @@
+"""Times to an event: censoring, risk sets and the partial likelihood."""
