@@ -228,7 +228,7 @@ class Reading:
         by_code = dict(zip(self.stored, self.texts, strict=True))
         for level in levels:
             others = {other.casefold() for other in levels if other != level}
-            if not column.levels and others <= {_YES.get(level.casefold())} and level.casefold() in _YES:
+            if others <= {_YES.get(level.casefold())} and level.casefold() in _YES:
                 return level
         if set(by_code) - {""} == {"0", "1"} and (level := Matcher(levels)(by_code["1"]) or ""):
             return level

@@ -45,7 +45,7 @@ def _variable(dataset: Dataset, name: str) -> Variable:
 
 
 def summarise(column: pd.Series) -> Summary:
-    """Moments and range of a number; for a factor, the counts of its commonest levels, in the factor's order."""
+    """Moments and range of a number, and counts if it is 0 or 1; for a factor, its commonest levels' counts."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         counts = column.value_counts(sort=False)
         commonest = np.sort(np.argsort(-counts.to_numpy(), kind="stable")[:MOST_COUNTED])
@@ -59,4 +59,6 @@ def summarise(column: pd.Series) -> Summary:
         mean, low, high = values.mean(), values.min(), values.max()
         values.partition(middle := len(values) // 2)
         median = values[middle] if len(values) % 2 else (values[:middle].max() + values[middle]) / 2
-        return Summary(mean=mean, sd=sd, min=low, median=median, max=high)
+    is_indicator = low >= 0 and high <= 1 and not (values % 1).any()
+    tally = {"0": int((values == 0).sum()), "1": int(values.sum())} if is_indicator else None
+    return Summary(mean=mean, sd=sd, min=low, median=median, max=high, counts=tally)

@@ -228,6 +228,8 @@ def _against_level(sign: str, column: pd.Series, literal: Node) -> BooleanArray:
     codes, levels, value = column.cat.codes.to_numpy(), column.cat.categories, _literal(literal)
     if levels.empty:
         return BooleanArray(np.zeros(len(codes), bool), np.full(len(codes), sign != "=="))
+    if sign == "==" and {value, *levels[:3]} == {"Y", "N"}:  # a flag often has only one of its values
+        return _known(np.asarray(column == value))
     if sign == "==":
         return _known(codes == levels.get_loc(level_of(column, value)))
     if column.cat.ordered:

@@ -64,16 +64,18 @@ def _stored(path: Path) -> bytes:
 
 
 def _unpacked(stored: bytes) -> bytes:
-    content = io.BytesIO()
+    """What turns out to be large is measured before it is held in memory."""
+    unmeasured = limits.DATA_BYTES // 8
     try:
         with gzip.open(io.BytesIO(stored)) as packed:
-            while block := packed.read(1 << 24):
-                if content.tell() + len(block) > limits.DATA_BYTES:
-                    raise _too_large()
-                content.write(block)
+            if len(content := packed.read(unmeasured)) < unmeasured:
+                return content
+            if packed.seek(limits.DATA_BYTES + 1) > limits.DATA_BYTES:
+                raise _too_large()
+            packed.seek(0)
+            return packed.read()
     except (OSError, EOFError, zlib.error) as error:
         raise formats.damaged(error) from None
-    return content.getvalue()
 
 
 def _too_large() -> InputError:

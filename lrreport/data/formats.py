@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lrreport.data.levels import text_of, tidy
 from lrreport.data.table import HEAD_ROWS, Cells, Table, cells_of_arrow, cells_of_objects, header_index, table_of
-from lrreport.errors import InputError, suggestion, wrong
+from lrreport.errors import InputError, listing, suggestion, wrong
 
 _CARD = 80  # a transport file is written in records of this many bytes
 
@@ -35,6 +35,8 @@ def read_workbook(content: bytes, sheet: str | None, expected: Collection[str]) 
         can_merge = b"opendocument" not in content[:200]
         page = book.get_sheet_by_name(name, load_merged_cells=can_merge)
     except CalamineError as error:
+        if "limit exceeded" in str(error):
+            raise wrong("The sheet spans too many cells.", "Delete any stray cell far from the table.") from None
         raise damaged(error) from None
     rows = [
         [cell.value if isinstance(cell, CellError) else cell for cell in row]
@@ -43,6 +45,16 @@ def read_workbook(content: bytes, sheet: str | None, expected: Collection[str]) 
     if not rows or not page.start:
         raise wrong(f"The sheet {page.name!r} is empty.", "Name the sheet with the data under `sheet`.")
     at = header_index([[text_of(cell).strip() for cell in row] for row in rows[:HEAD_ROWS]], expected)
+    if (
+        sheet is None
+        and len(visible) > 1
+        and expected
+        and not any(tidy(text_of(cell)) in expected for cell in rows[at])
+    ):
+        raise wrong(
+            f"The first sheet, {name!r}, has none of the columns that the plan names.",
+            f"Name the sheet with the data under `sheet`. The others are {listing(map(repr, visible[1:]))}.",
+        )
     first_row, first_column = page.start
     for (top, left), (bottom, _) in page.merged_cell_ranges if can_merge else ():
         # A cell that is merged downwards holds for all its rows.

@@ -52,7 +52,7 @@ def load_dataset(loaded: LoadedPlan, name: str, frame: pd.DataFrame | None = Non
     samples = rows.get(spec.features.sample) if spec.features else None
     early = work.deciding_columns()
     rows = work.derive(rows, early)
-    work.hold(rows, early)
+    work.hold(rows, early - work.undecided)
     unit = spec.unit if spec.unit in rows else None
     account = [row_step(f"Read from {work.sources.main.name}", rows, unit)]
     if spec.where:
@@ -63,8 +63,8 @@ def load_dataset(loaded: LoadedPlan, name: str, frame: pd.DataFrame | None = Non
         if not steps:  # which rows count is unknown, so none can be judged
             problems.raise_any()
         account += steps
-    rows = work.derive(rows, spec.derive.keys() - early)
-    work.hold(rows, {*rows} - early)
+    rows = work.derive(work.decide(rows), spec.derive.keys() - early)
+    work.hold(rows, {*rows} - (early - work.undecided))
     rows = work.settle(rows)
     problems.found += model_problems(rows, work.models, work.held, work.locate)
     if spec.key and all(column in rows for column in spec.key) and (repeats := repeated_keys(rows[list(spec.key)])):
@@ -91,6 +91,13 @@ class _Preparation:
         self.sources = open_sources(self.spec, self.place, loaded.folder, frame, self.roles, mask)
         if plan.allocation in self.sources.of:
             self.roles[plan.allocation].add("name")
+        self.events = {
+            node.name
+            for fitted in self.models
+            for node, rule in model_rules(fitted.model)
+            if isinstance(node, Name) and rule in (ZERO_OR_ONE, PROPORTION)
+        }
+        self.undecided: set[str] = set()  # binary outcomes with more than two values before `where`
         self.problems = Problems()
         self.columns: dict[str, Column] = {}
         self.unreadable: dict[str, pd.Series] = {}
@@ -110,8 +117,30 @@ class _Preparation:
         values = {}
         for name in filter(self.sources.of.__contains__, self.roles):
             with self.problems.at(self.place_of(name)):
-                values[name] = self.convert(name, self.sources.of[name].reading(name), index).values
+                reading = self.sources.of[name].reading(name)
+                values[name] = self.convert(name, reading, index).values
+                if self.spec.where and self.is_open_outcome(name):
+                    factor = reading.converted(self.columns[name].model_copy(update={"type": "factor"})).values
+                    if len(pd.Categorical(factor).categories) > 2:
+                        values[name] = factor
+                        self.undecided.add(name)
         return pd.DataFrame(values, index=index, copy=False)
+
+    def is_open_outcome(self, name: str) -> bool:
+        column = self.spec.columns.get(name)
+        return name in self.events and column is not None and column.type == "binary" and not column.levels
+
+    def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Take the two values of each `undecided` outcome from the rows that passed."""
+        for name in sorted(self.undecided):
+            self.unreadable.pop(name, None)
+            with self.problems.at(self.place_of(name)):
+                rows = rows.assign(**{name: self.convert(name, self.reading_in(name, rows.index), rows.index).values})
+        return rows
+
+    def reading_in(self, name: str, rows: pd.Index) -> Reading:
+        cells = self.sources.of[name].reading(name).cells
+        return Reading(replace(cells, values=cells.values.take(rows.to_numpy() - 1)))
 
     def check_names(self) -> None:
         known = dict.fromkeys([*self.sources.of, *self.spec.derive])
@@ -167,22 +196,16 @@ class _Preparation:
     def settle(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Fix the levels that the plan leaves open, now that the rows are known, and find each outcome's event."""
         settled = {}
-        events = {
-            node.name
-            for fitted in self.models
-            for node, rule in model_rules(fitted.model)
-            if isinstance(node, Name) and rule in (ZERO_OR_ONE, PROPORTION)
-        }
         for name, column in self.columns.items():
             if (values := rows[name]).dtype != "category":
-                if name in events and name not in self.spec.columns and values.dropna().isin([0, 1]).all():
+                if name in self.events and name not in self.spec.columns and values.dropna().isin([0, 1]).all():
                     self.columns[name] = column.model_copy(
                         update={"type": "binary", "levels": ("0", "1"), "event": "1"}
                     )
                 continue
             values = values.cat.set_categories(column.levels) if column.levels else used_levels(values)
             count = len(values.cat.categories)
-            if name in events and column.type != "binary" and count == 2:
+            if name in self.events and column.type != "binary" and count == 2:
                 with self.problems.at(self.place_of(name)):
                     values = self.as_event(name, values)
             elif column.type != "id":
@@ -194,12 +217,13 @@ class _Preparation:
         return pd.DataFrame({name: settled.get(name, rows[name]) for name in self.columns}, rows.index, copy=False)
 
     def as_event(self, name: str, values: pd.Series) -> pd.Series:
-        """A factor of two levels as a binary outcome."""
-        if source := self.sources.of.get(name):
-            cells = source.reading(name).cells
-            cells = replace(cells, values=cells.values.take(values.index.to_numpy() - 1))
+        """A factor of two levels as a binary outcome. The first of declared levels stays the reference."""
+        if name in self.sources.of:
+            reading = self.reading_in(name, values.index)
         else:
-            cells = replace(cells_of_series(values), levels=())
-        converted = Reading(cells).converted(self.columns[name].model_copy(update={"type": "binary"}))
+            reading = Reading(replace(cells_of_series(values), levels=()))
+        column = self.columns[name]
+        event = column.levels[1] if column.levels else None
+        converted = reading.converted(column.model_copy(update={"type": "binary", "event": event}))
         self.columns[name] = converted.column
         return pd.Series(converted.values, values.index)

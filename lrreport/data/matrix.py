@@ -70,7 +70,11 @@ def _check_columns(table: Table, samples: Sequence[str], known: Collection[str])
     ]
     if absent := [name for name in dict.fromkeys(samples) if name not in names]:
         near = suggestion(absent[0], unlisted)
-        remedy = near if near.endswith("?") else "Add what is missing, or leave those samples out with `where`."
+        remedy = (
+            f"Write the names alike in both files. For {absent[0]!r}, d{near[1:]}"
+            if near.endswith("?")
+            else "Add what is missing, or leave those samples out with `where`."
+        )
         problems.add("", f"The matrix has no column for {listing(map(repr, absent))}.", remedy)
     if unlisted:
         remedy = "Give each sample a row there, or name the columns to pass over in `features.ignore`."

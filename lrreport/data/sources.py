@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lrreport.data.convert import Reading
 from lrreport.data.expressions import rows_named
 from lrreport.data.files import read_table
-from lrreport.data.levels import text_of
+from lrreport.data.levels import Matcher, text_of
 from lrreport.data.numerals import Notation
 from lrreport.data.table import Table, table_of_frame
 from lrreport.errors import InputError, Problems, counted, listing, placed, suggestion, wrong
@@ -48,6 +48,9 @@ class Sources:
     main: Source
     joined: list[Source] = field(default_factory=list)
     of: dict[str, Source] = field(default_factory=dict)  # each column's
+
+    def unmasked(self, column: str) -> Source:
+        return next(source for source in (self.main, *self.joined) if source.name == self.of[column].name)
 
     def unmatched(self) -> tuple[Finding, ...]:
         lacking = {
@@ -102,7 +105,10 @@ def _opened(file: str, spec: Data | Join, folder: Path, wanted: Collection[str])
 
 
 def _join(sources: Sources, other: Source, join: Join) -> None:
-    """Many to one. Without `columns`, the join brings those that the data do not have yet."""
+    """Many to one. Without `columns`, the join brings those that the data do not have yet.
+
+    A column that is asked for and already there must agree, as the copies of ADSL's variables in ADaM files do.
+    """
     problems = Problems()
     needed = [
         (other.name, other.table.names, (*join.on, *(join.columns or ()))),
@@ -111,8 +117,6 @@ def _join(sources: Sources, other: Source, join: Join) -> None:
     for file, names, wanted in needed:
         for name in (name for name in wanted if name not in names):
             problems.add("", f"{file} has no column {name!r}.", suggestion(name, filter(None, names)))
-    if both := [name for name in join.columns or () if name in sources.of and name not in join.on]:
-        problems.add("", f"The data already have {listing(both)}.", "Leave such columns out of `columns`.")
     problems.raise_any()
     left = pd.DataFrame({name: sources.of[name].reading(name).ids() for name in join.on})
     right = pd.DataFrame({name: other.reading(name).ids() for name in join.on}).dropna()
@@ -124,8 +128,22 @@ def _join(sources: Sources, other: Source, join: Join) -> None:
     if (found < 0).all():
         raise _nothing_matches(left, right, other.name)
     other = replace(other, matches=np.append(right.index, -1)[found])
+    for name in (name for name in join.columns or () if name in sources.of):
+        if len(rows := _disagreeing(sources.unmasked(name), other, name, found >= 0)):
+            cause = f"The data already have {name}, and {other.name} gives it other values in {rows_named(rows)}."
+            problems.add("", cause, "Make the files agree, or leave it out of `columns` to keep the data's own.")
+    problems.raise_any()
     sources.joined.append(other)
     sources.of |= {name: other for name in join.columns or other.table.names if name and name not in sources.of}
+
+
+def _disagreeing(first: Source, second: Source, name: str, matched: NDArray[np.bool_]) -> pd.Index:
+    """The matched rows of the main file in which two files' columns of one name differ."""
+    ours, theirs = (pd.Series(source.reading(name).ids()) for source in (first, second))
+    level = Matcher(ours.cat.categories.tolist())
+    theirs = theirs.map(lambda text: level(text) or text, na_action="ignore")
+    differ = ours.astype("str").fillna("") != theirs.astype("str").fillna("")
+    return pd.Index(np.flatnonzero(differ & matched) + 1)
 
 
 def _nothing_matches(left: pd.DataFrame, right: pd.DataFrame, file: str) -> InputError:

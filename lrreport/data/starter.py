@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -23,13 +23,41 @@ _MOST_LEVELS = 12
 # Names that suggest a part in the analysis, the likeliest first.
 _UNITS = (
     r"usubjid",
-    r"(subj(ect)?|patient|participant|person|donor|animal|mouse|specimen)[\W_]?(id|no|number)?",
+    r"(subj(ect)?|patient|pt|participant|person|donor|animal|mouse|specimen)[\W_]?(id|no\.?|number)?",
     r"id",
 )
 _IDS = r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]|[A-Z]+ID"
 _RESPONSES = (r"response|outcome|y", r"chg", r"aval", r".*(response|outcome|result|score|count|event).*")
 _TREATMENTS = (r"trt(01)?p", r"trt(01)?a", r"treatment|arm|trt", r".*(treat|group|condition|exposure|dose).*")
 _REFERENCES = r"(?i)placebo|control|untreated|vehicle"
+_FEATURES = r"(?i)(gene|feature|transcript|ensembl)([\W_]?(id|name|symbol))*"
+
+_OPENING = """\
+# A starter plan. Edit it, try it with `lrreport check`, then make the report with `lrreport run`.
+lrreport: 1
+title: {title}
+
+data:"""
+_FOR_A_MATRIX = """
+  # This is a matrix of counts, so a second file must describe its samples, one to a row:
+  #   sample,group
+  #   {first},control
+  file: samples.csv
+  # unit: donor  # if a donor gives several samples
+  columns:
+    group: {{type: factor, levels: [control, treated]}}
+  features: {{file: {file}, {sheet}sample: sample, name: count}}
+
+# Put in your own terms, from the columns of the samples' file.
+models:
+  reduced: {{family: negative_binomial, formula: "count ~ 1"}}
+  full: {{family: negative_binomial, formula: "count ~ group"}}
+
+comparisons:
+  main:
+    question: Which features differ between the groups?
+    models: [reduced, full]
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,22 +75,23 @@ class _Found:
 
 def starter_plan(data_file: Path, plan_folder: Path, sheet: str | None = None) -> str:
     """The text of a plan that is to be saved in `plan_folder`."""
+    opening = _OPENING.format(title=_quoted(f"Analysis of {data_file.name}"))
+    file = _quoted(_relative(data_file, plan_folder))
     with placed(str(data_file)):
         table = read_table(data_file, sheet)
         names = [name for name in table.names if name and table.names.count(name) == 1][:_MOST_COLUMNS]
         notation = Notation(table)
         found = {name: _examined(name, table, notation) for name in names}
+        if samples := _samples_of_matrix(table, found):
+            named = f"sheet: {_quoted(sheet)}, " if sheet else ""
+            return opening + _FOR_A_MATRIX.format(file=file, sheet=named, first=_printable(samples[0]))
         unit = _first_named(_UNITS, (entry for entry in found.values() if entry.values.notna().all()))
         family, response, term = _first_model(found)
     reduced, full = ("1", str(Name(term.name))) if term else ("0", "1")
     question = f"Does the outcome depend on {term.column.label or term.name}?" if term else "Is the intercept zero?"
     lines = [
-        "# A starter plan. Edit it, try it with `lrreport check`, then make the report with `lrreport run`.",
-        "lrreport: 1",
-        f"title: {_quoted(f'Analysis of {data_file.name}')}",
-        "",
-        "data:",
-        f"  file: {_quoted(_relative(data_file, plan_folder))}  # relative to this plan",
+        opening,
+        f"  file: {file}  # relative to this plan",
         *([f"  sheet: {_quoted(sheet)}"] if sheet else []),
         "  # The independent unit, such as the patient. Without one, each row is a unit.",
         f"  unit: {_quoted(unit.name)}  # a guess" if unit else "  # unit: patient",
@@ -73,7 +102,7 @@ def starter_plan(data_file: Path, plan_folder: Path, sheet: str | None = None) -
         "  # Types: number, count, binary, factor, ordered, id. A factor's first level is its reference.",
         "  # Add min, max, required or missing (codes such as -99) to have them checked.",
         "  columns:",
-        *map(_declaration, found.values()),
+        *(_declaration(_in_coded_order(entry, found)) for entry in found.values()),
         "",
         "# A guess, to show the form: put in your own response, family and terms.",
         "models:",
@@ -91,6 +120,15 @@ def starter_plan(data_file: Path, plan_folder: Path, sheet: str | None = None) -
     return "\n".join(lines) + "\n"
 
 
+def _samples_of_matrix(table: Table, found: dict[str, _Found]) -> list[str]:
+    """The columns of counts, if the rows are named as genes or the like are and nearly all else is counts."""
+    if not re.fullmatch(_FEATURES, table.names[0]):
+        return []
+    numbers = [entry for entry in found.values() if entry.values.dtype == float and entry.name != table.names[0]]
+    counts = [entry.name for entry in numbers if not COUNT.breaks(entry.values).any()]
+    return counts if len(counts) > max(3, len(found) / 2) else []
+
+
 def _examined(name: str, table: Table, notation: Notation) -> _Found:
     reading = Reading(table.column(name), notation)
     try:
@@ -102,16 +140,16 @@ def _examined(name: str, table: Table, notation: Notation) -> _Found:
         )
     column, values = converted.column, pd.Series(converted.values)
     if converted.unreadable is not None:
-        words = ", ".join(map(_quoted, converted.unreadable.categories[:3]))
-        return _Found(name, column, values, f"Also has {words}: correct that, or list codes under `missing`.")
+        column = column.model_copy(update={"missing": tuple(converted.unreadable.categories[:3])})
+        return _Found(name, column, values, "Use this if those words mean missing; if not, correct the file.")
     if column.type == "number" and values.nunique() == 2 and values.dropna().isin([0, 1]).all():
         column = column.model_copy(update={"type": "binary"})
     elif column.type in ("factor", "ordered"):
-        column = _with_levels(column, values)
+        column = _with_levels(column, values, is_flag=name.endswith("FL"))
     return _Found(name, column, values)
 
 
-def _with_levels(column: Column, values: pd.Series) -> Column:
+def _with_levels(column: Column, values: pd.Series, is_flag: bool) -> Column:
     """Levels are listed only where they are few, so that no participant's own text lands in the plan."""
     spellings: dict[str, str] = {}
     for level in values.value_counts().index:
@@ -119,13 +157,22 @@ def _with_levels(column: Column, values: pd.Series) -> Column:
     levels = [level for level in values.cat.categories if spellings[level.casefold()] == level]
     if not 0 < len(levels) <= _MOST_LEVELS or len(levels) == values.count() > 2:
         return Column(type="id", label=column.label)
-    if spellings.keys() == {"no", "yes"}:
-        return Column(
-            type="binary", label=column.label, levels=(spellings["no"], spellings["yes"]), event=spellings["yes"]
-        )
+    if spellings.keys() in ({"no", "yes"}, {"n", "y"}) and not is_flag:
+        no, yes = (spellings[key] for key in sorted(spellings))
+        return Column(type="binary", label=column.label, levels=(no, yes), event=yes)
     if column.type == "factor":
         levels.sort(key=lambda level: not re.fullmatch(_REFERENCES, level))
     return column.model_copy(update={"levels": tuple(levels)})
+
+
+def _in_coded_order(entry: _Found, found: dict[str, _Found]) -> _Found:
+    """ADaM gives the order of a factor such as AVISIT in a column of numbers, AVISITN."""
+    codes, levels = found.get(f"{entry.name}N"), entry.column.levels
+    if codes is None or codes.values.dtype != float or not levels or entry.column.type != "factor":
+        return entry
+    least = codes.values.groupby(entry.values).min().fillna(float("inf"))
+    ordered = sorted(levels, key=lambda level: (not re.fullmatch(_REFERENCES, level), least[level]))
+    return replace(entry, column=entry.column.model_copy(update={"levels": tuple(ordered)}))
 
 
 def _first_named(patterns: Iterable[str], entries: Iterable[_Found]) -> _Found | None:
@@ -140,7 +187,8 @@ def _first_model(found: dict[str, _Found]) -> tuple[str, str, _Found | None]:
     if not usable:
         raise wrong(
             "No column could serve as an outcome.",
-            "Give a table with a header, one row for each observation, and one column for each variable.",
+            "Give a table with a header, one row for each observation, and one column for each variable. "
+            "In a workbook, choose its sheet with --sheet.",
         )
     if len(usable) == 1:
         return _family(usable[0]), str(Name(usable[0].name)), None
@@ -149,7 +197,8 @@ def _first_model(found: dict[str, _Found]) -> tuple[str, str, _Found | None]:
         return "cox", "Surv(AVAL, CNSR == 0)", term
     others = [entry for entry in usable if entry is not term]
     plain = [entry for entry in others if entry.column.type in ("number", "binary")]
-    response = _first_named(_RESPONSES, others) or (plain or others)[-1]
+    uncoded = [entry for entry in plain if entry.column.type == "binary" or entry.values.nunique() > _MOST_LEVELS]
+    response = _first_named(_RESPONSES, others) or (uncoded or plain or others)[-1]
     rest = [entry for entry in usable if entry is not response and not _repeats(entry, response)]
     if term not in rest:
         term = next((entry for entry in rest if entry.column.type != "number"), None)
@@ -184,9 +233,10 @@ def _declaration(entry: _Found) -> str:
     if column.levels and entry.values.dtype == "category":
         parts.append(f"levels: [{', '.join(map(_quoted, column.levels))}]")
         parts += [f"event: {_quoted(column.event)}"] if column.event else []
+    parts += [f"missing: [{', '.join(map(_quoted, column.missing))}]"] if column.missing else []
     parts += [f"label: {_quoted(column.label)}"] if column.label else []
     line = f"{_quoted(entry.name)}: {{{', '.join(parts)}}}"
-    return f"    # {line}  {_printable(entry.doubt)}" if entry.doubt else f"    {line}"
+    return f"    # {line}  # {_printable(entry.doubt)}" if entry.doubt else f"    {line}"
 
 
 def _quoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 
+from lrreport import limits
 from lrreport.errors import wrong
 from lrreport.plan.functions import FUNCTIONS
 from lrreport.plan.syntax import Binary, Call, Level, Missing, Name, Node, Number, Unary, Values, columns_in, constant
@@ -56,6 +57,8 @@ def as_variable(node: Node) -> Node:
         if size is None or not size.is_integer() or size < 1:
             usage = FUNCTIONS[node.function].usage
             raise wrong(f"The size of {node} must be a whole number, 1 or more.", f"Write it as {usage}.")
+        if size > limits.DESIGN_COLUMNS:
+            raise wrong(f"{node} passes the limit of {limits.DESIGN_COLUMNS:,} columns.", "Make it smaller.")
         variable: Node = with_expressions(node)
     elif isinstance(variable := as_expression(node), Binary | Unary):
         raise wrong(f"`{variable}` is a calculation, not a term.", f"Write I({variable}).")

@@ -1,6 +1,9 @@
-"""The plan's JSON Schema, for editors. `python -m lrreport.plan.json_schema` prints it."""
+"""The plan's JSON Schema, for editors. `python -m lrreport.plan.json_schema docs/plan.md` prints it."""
 
 import json
+import re
+import sys
+from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -23,15 +26,28 @@ class _AsTyped(GenerateJsonSchema):
         return {key: value for key, value in described.items() if key != "default" or value not in (None, [], {})}
 
 
-def plan_json_schema() -> dict[str, Any]:
+def plan_json_schema(reference: str) -> dict[str, Any]:
+    """Keys take their descriptions from the tables of `reference`, the plan's manual."""
     schema = Plan.model_json_schema(schema_generator=_AsTyped)
     sections = schema["$defs"]
     sections["Model"]["anyOf"] = [{"required": sections["Model"].pop("required")}, {"required": ["from"]}]
     sections["Comparison"]["properties"]["cross_validation"] = {
         "anyOf": [{"$ref": "#/$defs/CrossValidation"}, {"type": ["boolean", "null"]}]
     }
+    tables = [_descriptions(rows) for rows in re.findall(r"^\| key.*\n.*\n((?:\|.*\n)+)", reference, re.MULTILINE)]
+    for keys in (section["properties"] for section in (schema, *sections.values())):
+        # A table is a section's if nearly all its keys are: a variant has those of a model, but for a few.
+        for table in (table for table in tables if len(table.keys() & keys) > 0.8 * len(table)):
+            for key in table.keys() & keys:
+                keys[key]["description"] = table[key]
     return {"$schema": _AsTyped.schema_dialect, **schema, "title": "lrreport plan"}
 
 
+def _descriptions(rows: str) -> dict[str, str]:
+    plain = re.sub(r"\[([\w ]+)\]\(.*?\)", r"\1", rows)
+    cells = (row.strip("| ").split(" | ", 1) for row in plain.splitlines())
+    return {key: text.replace("`", "") for keys, text in cells for key in re.findall(r"`(\w+)`", keys)}
+
+
 if __name__ == "__main__":
-    print(json.dumps(plan_json_schema(), indent=1))
+    print(json.dumps(plan_json_schema(Path(sys.argv[1]).read_text(encoding="utf-8")), indent=1))

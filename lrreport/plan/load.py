@@ -81,7 +81,7 @@ def _located(error: InputError, path: Path | None, lines: Mapping[str, int]) -> 
 
 def _checked(source: Mapping[str, Any], problems: Problems) -> Plan:
     """The plan, or every problem in it: entries that cannot be read are set aside while the others are checked."""
-    raw = dict(source)
+    raw = {key: value for key, value in source.items() if value is not None or key not in _NAMED_SECTIONS}
     unread: set[str] = set()
     inherited: set[str] = set()
     if isinstance(models := raw.get("models"), Mapping):

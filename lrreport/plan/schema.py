@@ -11,6 +11,7 @@ from pydantic import (
     ValidatorFunctionWrapHandler,
     field_validator,
     model_serializer,
+    model_validator,
 )
 
 from lrreport import limits
@@ -39,6 +40,15 @@ Status = Literal["prespecified", "exploratory"]
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_sections(cls, raw: Any) -> Any:
+        """A key such as `contrasts` whose entries are all commented out is as good as left out."""
+        if not isinstance(raw, dict):
+            return raw
+        optional = {key for key, field in cls.model_fields.items() if isinstance(field.default, dict | Section)}
+        return {key: value for key, value in raw.items() if value is not None or key not in optional}
 
 
 class Column(Section):

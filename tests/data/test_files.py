@@ -188,9 +188,17 @@ def test_a_misspelt_file_gets_a_suggestion(prepare, refusal):
     assert "Did you mean 'data.csv'?" in refusal(None, file="date.csv")
 
 
-def test_the_size_limit_holds_for_what_is_unpacked(refusal, monkeypatch):
+def test_the_size_limit_holds_for_what_is_unpacked(prepare, refusal, monkeypatch):
     monkeypatch.setattr(limits, "DATA_BYTES", 1000)
     assert "limit" in refusal(gzip.compress(b"x,y\n" + b"1,2\n" * 1000))
+    assert len(prepare(gzip.compress(b"x,y\n" + b"1,2\n" * 249)).frame) == 249
+
+
+def test_a_first_sheet_of_notes_is_named_as_the_cause(refusal):
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame({"Read me": ["Coded by hand"]}).to_excel(book, sheet_name="Notes", index=False)
+        FRAME.to_excel(book, sheet_name="Patients", index=False)
+    assert "The others are 'Patients'" in refusal(None, file="data.xlsx")
 
 
 @pytest.mark.parametrize("corner", ["gene\t", "\t", ""])

@@ -146,6 +146,37 @@ def test_join_derive_where_and_key(prepare, refusal):
     assert "No row has a match" in refusal(content, **data)
 
 
+def test_a_joined_column_that_the_data_have_already_must_agree(prepare, refusal):
+    Path("people.csv").write_text(table(id="a b c", flag="y N _", x="1 2 3.0"))
+    join = {"file": "people.csv", "on": "id", "columns": ["flag", "x"]}
+    dataset = prepare(table(id="a b c d", flag="Y N _ Y", x="1 2 3 4", y="1 2 3 4"), join=join, where="flag == 'Y'")
+    assert list(dataset.frame["x"]) == [1, 4]
+    assert "other values in rows 2 and 3" in refusal(table(id="a b c", flag="Y Y N", y="1 2 3"), join=join)
+
+
+def test_a_flag_may_lack_one_of_its_values(prepare, refusal):
+    content = table(flag="Y _ Y", x="1 2 3", y="1 2 3")
+    assert len(prepare(content, where="flag != 'N'").frame) == 3
+    assert "no level 'Yes'" in refusal(content, where="flag != 'Yes'")
+
+
+@pytest.mark.parametrize(("cells", "event", "where"), [("a a a b c", "c", "y != 'a'"), ("2 2 2 0 1", 1, "y < 2")])
+def test_an_outcome_takes_its_other_value_from_the_population(prepare, refusal, cells, event, where):
+    content, columns = table(y=cells, x="1 2 3 4 5"), {"y": {"type": "binary", "event": event}}
+    dataset = prepare(content, family="binomial", columns=columns, where=where)
+    assert dataset.columns["y"].levels == tuple(cells.split()[3:])
+    assert "must be one of" in refusal(content, family="binomial", columns=columns, where="x > 0")
+
+
+@pytest.mark.parametrize(
+    ("kind", "levels", "event"),
+    [("factor", "1 0", "0"), ("factor", "y n", "n"), ("binary", "1 0", "1"), ("binary", "y n", "y")],
+)
+def test_a_factor_models_its_second_level_and_a_binary_column_its_yes(prepare, kind, levels, event):
+    columns = {"y": {"type": kind, "levels": levels.split()}}
+    assert prepare(table(y=levels, x="1 2"), family="binomial", columns=columns).columns["y"].event == event
+
+
 def test_a_join_on_two_columns_matches_no_missing_key(prepare):
     Path("other.csv").write_text(table(a="1 1 2", b="u v _", x="10 20 30"))
     dataset = prepare(table(a="1 2 1", b="v _ u", y="1 2 3"), join={"file": "other.csv", "on": ["a", "b"]})

@@ -37,3 +37,16 @@ def test_a_hand_made_sheet_gets_a_plan_that_loads(tmp_path):
     assert str(plan.models["full"].formula) == "`outcome (day 7)` ~ `study: group`"
     assert list(dataset.frame["outcome (day 7)"].cat.codes) == [1, 0, 0, 1]
     assert "# weight:" in text and "Bb" not in text
+
+
+def test_levels_follow_their_numeric_codes(tmp_path):
+    visits = pd.DataFrame({"AVISIT": ["Week 16", "Week 8"] * 2, "AVISITN": [16, 8] * 2, "AVAL": [1, 2, 3, 5]})
+    visits.to_csv(tmp_path / "visits.csv", index=False)
+    assert started(tmp_path / "visits.csv")[1].columns["AVISIT"].levels == ("Week 8", "Week 16")
+
+
+def test_a_count_matrix_gets_a_plan_for_features(tmp_path):
+    (tmp_path / "counts.tsv").write_text("gene_id\ta\tb\tc\td\nG1\t5\t0\t2\t9\nG2\t7\t3\t4\t8\n")
+    (tmp_path / "plan.yaml").write_text(starter_plan(tmp_path / "counts.tsv", tmp_path), encoding="utf-8")
+    plan = load_plan(tmp_path / "plan.yaml").plan
+    assert (plan.data.features.file, plan.models["full"].family) == ("counts.tsv", "negative_binomial")

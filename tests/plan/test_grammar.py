@@ -93,6 +93,7 @@ def test_habits_from_r_and_sas(habit, canonical):
         (parse_formula, "y ~ log(poly(x, 2))", "cannot stand here"),
         (parse_formula, "y ~ poly(x, 2, raw=TRUE)", "raw="),
         (parse_formula, "y ~ ns(x, df=2.5)", "whole number"),
+        (parse_formula, "y ~ ns(x, df=1e8)", "limit"),
         (parse_formula, "y ~ log(x, 2)", "number of arguments"),
         (parse_expression, "a = 'Y'", "=="),
         (parse_expression, "a <> 1", "!="),

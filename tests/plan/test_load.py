@@ -175,8 +175,18 @@ def test_a_variant_changes_only_what_it_states(variant, changed):
 
 
 def test_the_published_schema_is_current():
-    """Renew it with `python -m lrreport.plan.json_schema > docs/plan.schema.json`."""
-    assert json.loads((DOCS / "plan.schema.json").read_text(encoding="utf-8")) == plan_json_schema()
+    """Renew it with `python -m lrreport.plan.json_schema docs/plan.md > docs/plan.schema.json`."""
+    published = json.loads((DOCS / "plan.schema.json").read_text(encoding="utf-8"))
+    assert published == plan_json_schema((DOCS / "plan.md").read_text(encoding="utf-8"))
+    for section in ("Data", "Column", "Model", "Variant", "Comparison", "Contrast", "Search", "Settings"):
+        assert all(key["description"] for key in published["$defs"][section]["properties"].values())
+
+
+def test_a_section_without_entries_is_left_out():
+    models = {name: {"family": "gaussian", "formula": "y ~ x"} for name in "ab"}
+    plan = {"lrreport": 1, "data": {}, "models": models, "comparisons": {"c": {"models": ["a", "b"]}}}
+    empty = {"data": {"columns": None}, "tables": None, "settings": None}
+    assert load_plan(plan | empty).plan == load_plan(plan).plan
 
 
 def test_the_reference_names_every_key_and_limit():
