@@ -112,9 +112,20 @@ def test_every_interval_names_its_method_however_many_there_are(tmp_path):
     assert all(f"| Wald, t on {df} df |" in text for df in range(20, 30))
 
 
+def test_contrasts_of_one_row_share_a_table_and_a_range_of_df(tmp_path):
+    contrasts = {
+        f"dose {df}": made.contrast(
+            by=None, rows={"all": made.estimate(1, method=f"Wald, t on {df} df")}, between={}, other_rows={}
+        )
+        for df in (120, 9, 35)
+    }
+    text = source_text(made.results({"main": made.comparison(**BARE, contrasts=contrasts)}), tmp_path)
+    assert text.count("Contrasts under interaction") == text.count("Intervals: Wald, t on 9 to 120 df.") == 1
+
+
 def test_a_tested_variance_is_the_effect_size_where_there_is_no_contrast(first_page):
     fits = {"additive": made.fit(False), "interaction": made.fit(False, random_effects=made.random_effects())}
-    assert "SD of Intercept by subject, 24.7 (14.7 to 34.7)" in first_page(fits=fits, contrasts={})
+    assert "SD of Intercept in subject, 24.7 (14.7 to 34.7)" in first_page(fits=fits, contrasts={})
 
 
 MODELS = [

@@ -30,24 +30,22 @@ def _assessed(comparison: Comparison) -> dict[str, Adequacy]:
 def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
     rows: list[list[object]] = []
     for model, adequacy in _assessed(comparison).items():
+        label = shared.model_label(comparison, model)
         shown = [check for at, check in enumerate(adequacy.checks) if check.failed or at < _MOST_CHECKS]
         for check in shown:
             verdict = strong("Failed") if check.failed else "Passed"
             p = None if check.p is None else p_value(check.p, adequacy.threshold or 0.05)
-            rows.append([model, check.name, verdict, p, shared.capital(check.result)])
+            rows.append([label, check.name, verdict, p, shared.capital(check.result)])
         if rest := len(adequacy.checks) - len(shown):
-            rows.append([model, f"{rest} more", "Passed", None, "See results.json"])
+            rows.append([label, f"{rest} more", "Passed", None, "See results.json"])
+    limits = {model: each.threshold for model, each in _assessed(comparison).items() if each.checks and each.threshold}
+    below = [
+        markup("{} for {}", number(limit, 2), named(model)) if len({*limits.values()}) > 1 else number(limit, 2)
+        for model, limit in limits.items()
+    ]
     note = [
         shared.population(results, comparison),
-        *(
-            markup(
-                "A check of {} fails at p below {}.",
-                named(model),
-                number(each.threshold, 2),
-            )
-            for model, each in _assessed(comparison).items()
-            if each.checks and each.threshold
-        ),
+        below and markup("A check fails at p below {}.", joined(dict.fromkeys(below), " and ")),
         "Failure needs strong evidence, the more so with many checks; passing does not show that a model is right.",
     ]
     header = ["Model", "Check", "Result", "p", "Seen"]
@@ -145,10 +143,12 @@ def _responses(model: str, adequacy: Adequacy, observed: Curve, simulated: Curve
         axes.yaxis.set_major_locator(FixedLocator([0, *(float(f"{top * part:.1g}") for part in (0.05, 0.3, 0.75))]))
         axes.yaxis.set_major_formatter(figures.tick)
     if adequacy.categories and len(adequacy.categories) <= 8:
-        room = (width - 0.65) / len(adequacy.categories)
-        axes.set_xticks(
-            range(len(adequacy.categories)), [figures.label(each, 0.9 * room, 2) for each in adequacy.categories]
-        )
+        names = [figures.label(each, 0.65) for each in adequacy.categories]
+        crowded = max(map(len, names)) * figures.LETTER * len(names) > width - 0.65
+        axes.set_xticks(range(len(names)), names)
+        if crowded:
+            for text in axes.get_xticklabels():
+                text.set(rotation=25, ha="right", rotation_mode="anchor")
     elif adequacy.discrete:
         figures.whole_ticks(axes)
     figures.legend(axes)

@@ -1,7 +1,9 @@
 """Effect sizes: contrasts under both models, and the coefficients."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 
 from matplotlib.axes import Axes
 
@@ -26,6 +28,7 @@ from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison, Contrast
 
 MOST_PANELS = 8
+_DEGREES = re.compile(r" on ([\d.,]+) df")
 _SCALES = {
     "difference": "Difference",
     "ratio": "Ratio (log scale)",
@@ -42,6 +45,10 @@ VARIANCES = {
 
 def is_ratio(contrast: Contrast) -> bool:
     return contrast.scale in ("ratio", "odds_ratio")
+
+
+def is_single(contrast: Contrast) -> bool:
+    return not contrast.by and list(contrast.rows) == ["all"]
 
 
 def row_name(contrast: Contrast, level: str) -> str:
@@ -116,7 +123,26 @@ def forest_figure(doc: Document, comparison: Comparison) -> Markup:
 
 
 def contrast_tables(doc: Document, results: Results, comparison: Comparison) -> Markup:
-    return blocks(_contrast_table(doc, results, comparison, name) for name in comparison.contrasts)
+    """Contrasts of one row share a table if they would have the same headings and note."""
+    groups: dict[object, dict[str, Contrast]] = {}
+    for name, each in comparison.contrasts.items():
+        alike = (each.model, each.level, is_ratio(each), _status(each), *_conditions(each))
+        groups.setdefault(alike if is_single(each) else name, {})[name] = each
+    return blocks(_contrast_table(doc, results, comparison, group) for group in groups.values())
+
+
+def _status(contrast: Contrast) -> str:
+    return "prespecified" if contrast.prespecified else "exploratory" if contrast.planned else "added by default"
+
+
+def _conditions(contrast: Contrast) -> list[str]:
+    is_directed = contrast.alternative != "two-sided" or contrast.margin is not None
+    return [
+        f"At {held_at(contrast)}." if contrast.at else "",
+        shared.capital(sentence(contrast.averaging)),
+        f"The variance is {VARIANCES[contrast.variance]}.",
+        f"A small p is evidence that the contrast is {_claim(contrast)}." if is_directed else "",
+    ]
 
 
 def _between_name(contrast: Contrast, level: str) -> str:
@@ -125,46 +151,65 @@ def _between_name(contrast: Contrast, level: str) -> str:
     return (" over " if is_ratio(contrast) else " minus ").join(sides)
 
 
-def _contrast_table(doc: Document, results: Results, comparison: Comparison, name: str) -> Markup:
-    contrast, alpha = comparison.contrasts[name], results.settings.alpha
-    ratio = is_ratio(contrast)
-    lines = [(row_name(contrast, level), each, contrast.other_rows.get(level)) for level, each in contrast.rows.items()]
-    lines += [(_between_name(contrast, level), each, None) for level, each in contrast.between.items()]
-    decimals = decimals_for(estimate for _, estimate, _ in lines)
-    rows = [
-        [
-            label,
-            point(each, decimals, ratio),
-            interval(each, decimals, ratio),
-            None if each.se is None else number(each.se),
-            None if each.p is None else p_value(each.p, alpha),
-            None if each.p_adjusted is None else p_value(each.p_adjusted, alpha),
-            other and with_interval(other, decimals, ratio),
-        ]
-        for label, each, other in lines
+def _lines(name: str, contrast: Contrast) -> list[tuple[str, Estimate, Estimate | None]]:
+    """Each line's label, and its estimates under the two models."""
+    whole = contrast.description + f" ({name})" * contrast.planned
+    lines = [
+        (whole if is_single(contrast) else row_name(contrast, level), each, contrast.other_rows.get(level))
+        for level, each in contrast.rows.items()
     ]
-    header = ["For", "Estimate", f"{percent(contrast.level)} interval", "SE of log" if ratio else "SE", "p"]
-    header += ["Adjusted p", markup("Under {}", named(contrast.other_model))]
-    status = "prespecified" if contrast.prespecified else "exploratory" if contrast.planned else "added by default"
-    caption = markup(
-        "{}, under {} (contrast {}, {}).", contrast.description, named(contrast.model), named(name), status
-    )
+    return lines + [(_between_name(contrast, level), each, None) for level, each in contrast.between.items()]
+
+
+def _contrast_table(doc: Document, results: Results, comparison: Comparison, group: Mapping[str, Contrast]) -> Markup:
+    (name, contrast), alpha = next(iter(group.items())), results.settings.alpha
+    ratio, rows, shown = is_ratio(contrast), [], []
+    for lines in starmap(_lines, group.items()):
+        decimals = decimals_for(estimate for _, estimate, _ in lines)
+        shown += [(label, each) for label, each, _ in lines]
+        rows += [
+            [
+                label,
+                point(each, decimals, ratio),
+                interval(each, decimals, ratio),
+                None if each.se is None else number(each.se),
+                None if each.p is None else p_value(each.p, alpha),
+                None if each.p_adjusted is None else p_value(each.p_adjusted, alpha),
+                other and with_interval(other, decimals, ratio),
+            ]
+            for label, each, other in lines
+        ]
+    model, status = named(contrast.model), _status(contrast)
+    if is_single(contrast):
+        caption = markup("{} under {} ({}).", "Contrasts" if rows[1:] else "The contrast", model, status)
+    else:
+        caption = markup("{}, under {} (contrast {}, {}).", contrast.description, model, named(name), status)
+    header: list[object] = ["Contrast" if is_single(contrast) else "For", "Estimate"]
+    header += [f"{percent(contrast.level)} interval", "SE of log" if ratio else "SE", "p", "Adjusted p"]
+    header += [markup("Under {}", named(shared.model_label(comparison, contrast.other_model or "")))]
     note = [
         shared.population(results, comparison),
         shared.models_note(comparison, [contrast.model]),
-        contrast.at and f"At {held_at(contrast)}.",
-        shared.capital(sentence(contrast.averaging)),
-        interval_methods(each for _, each, _ in lines),
-        _withheld((label, each) for label, each, _ in lines),
-        f"The variance is {VARIANCES[contrast.variance]}.",
-        (contrast.alternative != "two-sided" or contrast.margin is not None)
-        and f"A small p is evidence that the contrast is {_claim(contrast)}.",
+        *_conditions(contrast),
+        interval_methods(each for _, each in shown),
+        _withheld(shown),
     ]
     return doc.table(caption, header, rows, joined(note))
 
 
+def by_method(estimates: Iterable[Estimate]) -> dict[str, list[str]]:
+    """The methods of the intervals, each with the degrees of freedom that it was used with, in rising order."""
+    methods: dict[str, set[str]] = {}
+    for text in filter(None, (each.interval for each in estimates)):
+        methods.setdefault(_DEGREES.sub("", text), set()).update(_DEGREES.findall(text))
+    return {method: sorted(dfs, key=lambda df: float(df.replace(",", ""))) for method, dfs in methods.items()}
+
+
 def interval_methods(estimates: Iterable[Estimate]) -> str:
-    methods = "; ".join(dict.fromkeys(each.interval for each in estimates if each.interval))
+    methods = "; ".join(
+        f"{method} on {' to '.join(dict.fromkeys([dfs[0], dfs[-1]]))} df" if dfs else method
+        for method, dfs in by_method(estimates).items()
+    )
     return methods and f"Intervals: {methods}."
 
 
@@ -190,7 +235,7 @@ def coefficient_table(doc: Document, results: Results, comparison: Comparison) -
     noted = [method for method, _ in methods.most_common()] if len(methods) <= 2 else []
     rows = [
         [
-            model,
+            shared.model_label(comparison, model),
             strong(name) if tested else name,
             point(each, decimals),
             interval(each, decimals) + "\u00a0†" * (each.interval in noted[1:]),

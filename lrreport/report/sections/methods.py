@@ -1,13 +1,11 @@
 """The methods in words fit for a paper, the conventions that apply, and the cross-check."""
 
-import re
-
 from lrreport.errors import counted, listing
 from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named
 from lrreport.report.numbers import number, percent
 from lrreport.report.sections import shared
-from lrreport.report.sections.effects import VARIANCES
+from lrreport.report.sections.effects import VARIANCES, by_method
 from lrreport.report.sections.equations import is_bent
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison
@@ -53,9 +51,7 @@ def estimation(comparison: Comparison) -> Markup:
     if not contrasts:
         return Markup()
     averaged = any(contrast.scale != "linear" for contrast in contrasts)
-    methods = dict.fromkeys(
-        re.sub(r" on [\d.,]+ df", "", each.interval) for one in contrasts for each in one.rows.values() if each.interval
-    )
+    methods = by_method(each for one in contrasts for each in one.rows.values())
     return markup(
         "Contrasts were estimated {}, with {} intervals{}; their variance was {}.",
         "by standardising the model’s predictions over the analysis set" if averaged else "from the coefficients",
@@ -88,7 +84,7 @@ def checking(comparison: Comparison) -> Markup:
 def features_used(results: Results) -> set[str]:
     """The families, options and kinds of effect in any model, which decide the conventions to state."""
     fits = [fit for comparison in results.comparisons.values() for fit in comparison.fits.values()]
-    return {
+    return {"features" for comparison in results.comparisons.values() if comparison.features} | {
         word
         for fit in fits
         for word in (fit.family, *fit.options, "random" * bool(fit.random_effects), "changepoint" * is_bent(fit))

@@ -7,6 +7,7 @@ from lrreport.errors import counted, listing
 from lrreport.report.markup import Markup, code, joined, markup, named
 from lrreport.report.numbers import fixed, p_equals, percent
 from lrreport.results import Results
+from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison
 from lrreport.results.fit import Fit
 
@@ -28,6 +29,8 @@ CALIBRATIONS = {
     "vuong": "Vuong’s test",
 }
 SHORT_CALIBRATIONS = {"chi2": "Chi-squared", "f": "F", "mixture": "Chi-bar-squared"}
+_LONGEST_LABEL = 20
+_CHOICES = {("ties", "efron"): "Efron ties", ("ties", "breslow"): "Breslow ties", ("estimation", "reml"): "REML"}
 _OPTIONS = {
     "frequency": "frequency weights",
     "precision": "precision weights",
@@ -69,6 +72,19 @@ def model_order(comparison: Comparison) -> list[str]:
 
 def fits(comparison: Comparison) -> dict[str, Fit]:
     return {name: comparison.fits[name] for name in model_order(comparison) if name in comparison.fits}
+
+
+def model_label(comparison: Comparison, name: str) -> str:
+    """For a column of a table, where long names would crowd out the numbers."""
+    if max(map(len, comparison.models)) <= _LONGEST_LABEL:
+        return name
+    return {comparison.reduced: "Simpler", comparison.full: "Larger"}.get(name, name)
+
+
+def parameters(fit: Fit) -> dict[str, Estimate]:
+    groups = fit.random_effects.items()
+    spreads = {f"SD of {name} in {group}": sd for group, effects in groups for name, sd in effects.sd.items()}
+    return fit.coefficients | fit.auxiliary | spreads
 
 
 def confidence(results: Results) -> str:
@@ -119,7 +135,8 @@ def family_and_link(fit: Fit) -> str:
 def specification(fit: Fit) -> Markup:
     """The family and every option that the formula does not show."""
     options = (
-        markup("{} {}", _OPTIONS.get(key, key.replace("_", " ")), code(shortened(value, 200)))
+        _CHOICES.get((key, value))
+        or markup("{} {}", _OPTIONS.get(key, key.replace("_", " ")), code(shortened(value, 200)))
         for key, value in fit.options.items()
         if key not in ("offset", "strata")
     )

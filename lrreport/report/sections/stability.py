@@ -14,10 +14,17 @@ from lrreport.report.forest import MOST_ROWS, row_panel
 from lrreport.report.markup import Markup, bullets, joined, markup, named, strong
 from lrreport.report.numbers import decimals_for, exact, fixed, number, p_value, point, whole, with_interval
 from lrreport.report.sections import shared
-from lrreport.report.sections.effects import MOST_PANELS, contrast_panel, interval_methods, is_ratio, row_name
+from lrreport.report.sections.effects import (
+    MOST_PANELS,
+    contrast_panel,
+    interval_methods,
+    is_ratio,
+    is_single,
+    row_name,
+)
 from lrreport.results import Results
 from lrreport.results.base import Estimate
-from lrreport.results.comparison import Comparison, Influence, Variant
+from lrreport.results.comparison import Comparison, Contrast, Influence, Variant
 
 _MOST_POINTS = 400
 _MAIN = "Main analysis"
@@ -81,11 +88,15 @@ def influence_table(doc: Document, results: Results, comparison: Comparison, inf
                 Estimate(estimate=each.highest),
             )
             centre, low, high = (point(estimate, decimals, is_ratio(contrast)) for estimate in estimates)
-            rows.append([name, row_name(contrast, level), centre, low, each.lowest_without, high, each.highest_without])
+            rows.append([name, _level(contrast, level), centre, low, each.lowest_without, high, each.highest_without])
     header = ["Contrast", "For", "All the data", "Lowest", "Without", "Highest", "Without"]
     models = dict.fromkeys(comparison.contrasts[name].model for name in influence.contrasts)
     note = joined([shared.population(results, comparison), markup("Estimates are under {}.", shared.names(models))])
     return doc.table("The range of each contrast over the deletions.", header, rows, note, "llrrlrl", keys=2)
+
+
+def _level(contrast: Contrast, level: str) -> str | None:
+    return None if is_single(contrast) else row_name(contrast, level)
 
 
 def _analyses(comparison: Comparison) -> dict[str, Variant]:
@@ -177,7 +188,7 @@ def sensitivity_contrasts(doc: Document, results: Results, comparison: Compariso
         rows += [
             [
                 name,
-                row_name(contrast, level),
+                _level(contrast, level),
                 analysis,
                 with_interval(each, decimals, is_ratio(contrast)),
                 p_value(each.p),

@@ -22,7 +22,7 @@ from lrreport.report.sections.effects import held_at, is_ratio, margin_verdict, 
 from lrreport.results import Results
 from lrreport.results.base import Estimate, Finding
 from lrreport.results.comparison import Comparison, Contrast
-from lrreport.results.fit import AdequacyCheck, Fit
+from lrreport.results.fit import AdequacyCheck
 
 MOST_ANSWERS = 3  # with more comparisons than this, the answers open their own sections
 _MOST_ESTIMATES = 6
@@ -158,7 +158,7 @@ def _tested(comparison: Comparison) -> dict[str, Estimate]:
     """The restricted coefficients, or else the parameters that only the larger model has, on their own scales."""
     if comparison.reduced not in comparison.fits or comparison.full not in comparison.fits:
         return {}
-    simpler, larger = (_parameters(fit) for fit in shared.fits(comparison).values())
+    simpler, larger = map(shared.parameters, shared.fits(comparison).values())
     fit, added = comparison.fits[comparison.full], [name for name in larger if name not in simpler]
     names = fit.tested or [name for name in added if name not in fit.coefficients] or added
     return {
@@ -166,12 +166,6 @@ def _tested(comparison: Comparison) -> dict[str, Estimate]:
         for name in names
         if name in larger and (larger[name].estimate is not None or larger[name].infinite)
     }
-
-
-def _parameters(fit: Fit) -> dict[str, Estimate]:
-    groups = fit.random_effects.items()
-    spreads = {f"SD of {name} by {group}": sd for group, effects in groups for name, sd in effects.sd.items()}
-    return fit.coefficients | fit.auxiliary | spreads
 
 
 def _contrast_words(contrast: Contrast, most: int, alpha: float) -> Markup:
@@ -217,8 +211,8 @@ def overview(doc: Document, results: Results) -> Markup:
             ),
             p_value(each.p, alpha),
             p_value(each.p_adjusted, alpha) if adjusted else None,
-            shared.calibration_name(each.calibration),
-            whole(each.rows),
+            None if asked else shared.calibration_name(each.calibration),
+            None if asked else whole(each.rows),
             shared.capital(each.provenance),
         ]
         for name, each in results.comparisons.items()
@@ -237,7 +231,8 @@ def _outcome(results: Results, comparison: Comparison) -> object:
         return "Inconclusive"
     if vuong := comparison.tests.vuong:
         return markup("Favours {}", named(comparison.models[(vuong.z_aic or 0) > 0]))
-    return markup("Favours {}", named(shared.model_order(comparison)[1]))
+    larger = shared.model_order(comparison)[1]
+    return markup("Favours {}", named(larger) if shared.model_label(comparison, larger) == larger else "the larger")
 
 
 def _placed_findings(doc: Document, results: Results) -> Iterator[tuple[Finding, Markup]]:

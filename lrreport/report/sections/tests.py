@@ -14,7 +14,7 @@ from lrreport.report.numbers import degrees, exact, fixed, has_interval, interva
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.base import Estimate
-from lrreport.results.comparison import Comparison, Test
+from lrreport.results.comparison import Bootstrap, Comparison, Test
 from lrreport.results.fit import Profile
 
 _MOST_PROFILES = 5
@@ -46,6 +46,8 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
     for key, test in tests.items():
         style = strong if key == comparison.calibration else str
         name = _NAMES[key] + (f" ({test.method})" if test.method else "")
+        if key == "mixture" and test.method:
+            name = f"Likelihood ratio (G²), {test.method[0].lower()}{test.method[1:]}"
         df = ", ".join(degrees(each) for each in (test.df, test.df2) if each is not None) or None
         use = joined(
             [strong("Headline") if style is strong else None, test.doubt and f"Doubtful\u00a0{doubts[test.doubt]}"],
@@ -76,9 +78,7 @@ def simulation(results: Results, comparison: Comparison) -> Markup:
                 named(shared.model_order(comparison)[0]),
             ),
             failures if bootstrap.failed else "No refit failed.",
-            f"The Monte Carlo standard error of the bootstrap p-value is {number(bootstrap.mc_se, 2)}."
-            if bootstrap.mc_se
-            else None,
+            _precision(bootstrap),
             f"At a nominal {percent(alpha)}, chi-squared rejected {percent(bootstrap.chi2_size, 1)} of these data sets."
             if bootstrap.chi2_size is not None
             else None,
@@ -87,6 +87,14 @@ def simulation(results: Results, comparison: Comparison) -> Markup:
             else None,
         ]
     )
+
+
+def _precision(bootstrap: Bootstrap) -> str | None:
+    if bootstrap.p is not None and round(bootstrap.p * (bootstrap.replicates + 1)) == 1:
+        return "None reached the observed value, so the bootstrap p-value is the least that so many can give."
+    if not bootstrap.mc_se:
+        return None
+    return f"The Monte Carlo standard error of the bootstrap p-value is {number(bootstrap.mc_se, 2)}."
 
 
 def evidence_figure(doc: Document, results: Results, comparison: Comparison) -> Markup:
@@ -132,14 +140,12 @@ def _null_panel(comparison: Comparison, alpha: float, width: float) -> Axes | No
 
 
 def _profiles(comparison: Comparison) -> Iterator[tuple[str, str, Profile, Estimate]]:
-    """The larger model's profiles, then those that only the other has."""
-    seen = set()
+    """Those of the parameters that are tested, or that only one model has. The larger model's come first."""
+    estimates = {model: shared.parameters(fit) for model, fit in shared.fits(comparison).items()}
     for model, fit in reversed(shared.fits(comparison).items()):
-        estimates = fit.coefficients | fit.auxiliary
         for name, profile in fit.profiles.items():
-            if name not in seen:
-                seen.add(name)
-                yield model, name, profile, estimates.get(name, Estimate())
+            if name in fit.tested or not all(name in each for each in estimates.values()):
+                yield model, name, profile, estimates[model].get(name, Estimate())
 
 
 def _profile_panel(name: str, profile: Profile, estimate: Estimate, width: float) -> Axes:
@@ -150,4 +156,6 @@ def _profile_panel(name: str, profile: Profile, estimate: Estimate, width: float
     ends = [limit for limit in (estimate.lower, estimate.upper) if limit is not None]
     axes.vlines(ends, 0, profile.cutoff, color=figures.INK, linewidth=0.8)
     axes.set_ylim(0, 1.8 * profile.cutoff)
+    if max(len(figures.tick(tick)) for tick in axes.get_xticks()) > 5:
+        axes.locator_params(axis="x", nbins=3)
     return axes
