@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from lrreport.likelihood import baseline
 from lrreport.likelihood.model import Sample
+from lrreport.likelihood.survival import baseline
 from lrreport.likelihood.survival.risk_sets import ENTERED, LEFT, OWN
 from lrreport.plan.schema import Contrast
 from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model, paired, slopes

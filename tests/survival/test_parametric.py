@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import integrate, stats
 
-from lrreport.likelihood import lifetimes
 from lrreport.likelihood.model import Sample
+from lrreport.likelihood.survival import lifetimes
 from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model, slopes
 
 RESPONSES = {"right": "Surv(time, event)", "interval": "Interval(lower, upper)", "late": "Surv(entry, time, event)"}

@@ -13,10 +13,10 @@ from lrreport.assembly.response import Response
 from lrreport.assembly.survival.cox import Cox
 from lrreport.assembly.survival.timed import Timed, hazard_ratio, stated_time
 from lrreport.errors import wrong
-from lrreport.likelihood import lifetimes
 from lrreport.likelihood.families.survival import Censored, Logistic, Normal, Weibull
 from lrreport.likelihood.family import linear_predictor
 from lrreport.likelihood.links import link_named
+from lrreport.likelihood.survival import lifetimes
 from lrreport.likelihood.survival.censoring import Observed
 from lrreport.plan import schema
 from lrreport.plan.formula import Formula
