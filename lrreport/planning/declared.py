@@ -7,18 +7,20 @@ from lrreport.errors import Problems
 from lrreport.plan.schema import Column, Data, Plan, source_key
 from lrreport.plan.syntax import columns_in
 from lrreport.plan.usage import Role, Use, column_uses, fitted_models
+from lrreport.planning.values import hints_of
 
 
-def stated_columns(plan: Plan, source: str, problems: Problems | None = None) -> dict[str, Column]:
+def stated_columns(plan: Plan, source: str, problems: Problems, *, strict: bool = False) -> dict[str, Column]:
     """Each column that the files of `source` hold for the plan. One that only tells rows apart is an id.
 
     A column whose type or levels would have to come from the data is left out, and is added to `problems`.
+    Unless `strict`, one whose type has no bearing on any model gets a stand-in.
     """
-    data, place, problems = plan.sources[source], source_key(source), problems or Problems()
+    data, place = plan.sources[source], source_key(source)
     roles: dict[str, set[Role]] = defaultdict(set)
     for use in [*column_uses(plan, source), *_simulation_uses(plan, source)]:
         roles[use.column].add(use.role)
-    found = {}
+    found, implied = {}, {} if strict else _implied_columns(plan, source)
     for name in dict.fromkeys([*data.columns, *roles]):
         if name in data.derive or (data.features and name == data.features.name):
             continue
@@ -29,6 +31,8 @@ def stated_columns(plan: Plan, source: str, problems: Problems | None = None) ->
             found[name] = column
         elif roles[name] <= {"group"}:
             found[name] = Column(type="id")
+        elif name in implied and (column is None or implied[name].type == "id"):
+            found[name] = implied[name]
         elif column:
             cause = f"Without the data, the levels of {name!r} are unknown."
             problems.add(f"{place}.columns.{name}", cause, "List its `levels`, with the reference first.")
@@ -36,6 +40,21 @@ def stated_columns(plan: Plan, source: str, problems: Problems | None = None) ->
             cause = f"Without the data, the type of {name!r} is unknown."
             problems.add(f"{place}.columns", cause, "Declare it with its `type`, and a factor with its `levels`.")
     return found
+
+
+def _implied_columns(plan: Plan, source: str) -> dict[str, Column]:
+    """Those that only the data's `where` reads, which every simulated row passes, and responses that are numbers."""
+    where, models = plan.sources[source].where, [each.model for each in fitted_models(plan, source)]
+    filtering = [use for use in column_uses(plan, source) if use.place == f"{source_key(source)}.where"]
+    names = {use.column for use in filtering}
+    names |= set(columns_in(*filter(None, (model.formula.response for model in models))))
+    for use in column_uses(plan, source):
+        names -= set() if use in filtering or use.place.endswith(".formula") else {use.column}
+    for model in models:
+        is_categorical = model.family in ("ordinal", "multinomial")
+        names -= set(model.columns if is_categorical else model.formula.covariates)
+    hints = hints_of(filter(None, [where]), models)
+    return {name: Column(type="id" if hints[name].texts else "number") for name in names}
 
 
 def columns_behind(data: Data, names: Iterable[str]) -> set[str]:
@@ -49,7 +68,7 @@ def columns_behind(data: Data, names: Iterable[str]) -> set[str]:
 def require_declared(plan: Plan) -> None:
     problems = Problems()
     for source in plan.sources:
-        stated_columns(plan, source, problems)
+        stated_columns(plan, source, problems, strict=True)
     problems.raise_any()
 
 

@@ -52,6 +52,7 @@ class Outcome:
     truth: Truth
     declared: Column | None  # the first of the response's columns, whose `max` ends the follow-up of a time
     dropout: float
+    is_score: bool  # some model reads the column as counts or categories, whatever the truth is
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -61,6 +62,15 @@ class Outcome:
     def is_timed(self) -> bool:
         response = self.truth.model.spec.formula.response
         return isinstance(response, Call) and response.function == "Surv"
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """The truth's responses. A continuous score is rounded, and held to its declared range."""
+        y, spec = self.truth.draw(rng, count), self.truth.model.spec
+        if not self.is_score or self.truth.model.family.discrete or not isinstance(spec.formula.response, Name):
+            return y
+        column = self.declared or Column(type="count")
+        least = column.min if column.min is not None else 0 if column.type == "count" else -np.inf
+        return y.round().clip(least, np.inf if column.max is None else column.max)
 
     def columns(self, y: Array, rng: np.random.Generator) -> Columns:
         spec, response = self.truth.model.spec, self.truth.model.response

@@ -44,7 +44,7 @@ class _Work:
 
         def drawn(study: Study, own: Context) -> tuple[Study, Array, list[Columns], Array]:
             rng = own.rng("responses")
-            y = study.outcome.truth.draw(rng, count)
+            y = study.outcome.draw(rng, count)
             return study, y, [study.outcome.columns(response, rng) for response in y], observed
 
         found, stated = {}, drawn(study, context)
@@ -76,6 +76,12 @@ def simulate_power(loaded: LoadedPlan, workers: Workers, trials: int | None = No
         blocks = workers.map(
             _Work(simulator, planned, context), tasks, "Simulating trials", 2 * each * trials * len(sizes)
         )
+    unusable = _unusable(planned, blocks)
+    keys = [(name, key) for name, key in keys if name not in unusable]
+    if not keys:
+        cause = f"No simulated trial can be analysed. {next(iter(unusable.values()))}"
+        raise wrong(cause, "State a truth that gives responses like the study's.", "simulate.truth")
+    skipped |= {f"comparisons.{name}": f"No trial can be analysed. {cause}" for name, cause in unusable.items()}
     by_size = {units: [block for task, block in zip(tasks, blocks, strict=True) if task[0] == units] for units in sizes}
     points = [_points(plan, keys, units, found) for units, found in by_size.items()]
     return Power(
@@ -128,6 +134,12 @@ def _planned_tests(
             "No comparison is about the response of this model.", "Name a model of theirs.", "simulate.truth.model"
         )
     return planned, keys, skipped
+
+
+def _unusable(planned: dict[str, Planned], blocks: list[Block]) -> dict[str, str]:
+    """Why a comparison's models take none of the truth's responses. That says nothing of its power."""
+    causes = {name: [trial.obstacle for block in blocks for trial in block[name, False]] for name in planned}
+    return {name: str(found[0]) for name, found in causes.items() if all(found)}
 
 
 def _points(

@@ -93,7 +93,8 @@ class Simulator:
         files = files.assign(**{name: self.layout.derived(files, Name(name))[name] for name in names})
         dataset = _loaded(self.reading, self.source, files)
         truth = stated_truth(self.spec, self.stated.truth, AnalysisSet(dataset, dataset.frame))
-        outcome = Outcome(truth, self.layout.spec.columns.get(names[0]), self.stated.dropout)
+        hints = self.layout.hints[names[0]]
+        outcome = Outcome(truth, self.layout.spec.columns.get(names[0]), self.stated.dropout, hints.few or hints.whole)
         return Study(self.reading, self.source, files, dataset, outcome)
 
 
@@ -110,7 +111,7 @@ def synthetic_datasets(loaded: LoadedPlan) -> tuple[LoadedPlan, dict[str, Datase
             rng, simulator = Context(plan.settings).within(source).rng("synthetic"), Simulator(loaded, source)
             if simulator.layout.simulate:
                 study = simulator.study(units, rng)
-                columns = study.outcome.columns(study.outcome.truth.draw(rng, 1)[0], rng)
+                columns = study.outcome.columns(study.outcome.draw(rng, 1)[0], rng)
                 datasets[source] = study.with_responses(columns, study.outcome.observed(rng))
             else:
                 datasets[source] = _noise(loaded, simulator.layout, units, rng)

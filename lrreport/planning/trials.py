@@ -9,6 +9,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
+from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError
 from lrreport.inference import effects
@@ -27,6 +28,8 @@ from lrreport.planning.outcome import Columns, simulated_columns
 from lrreport.planning.synthetic import Study
 from lrreport.planning.truth import Truth, random_names
 
+_LEAST_INFORMATION = 1e-3
+
 Key = tuple[str, ...]
 """Empty for the headline test; else a contrast and its row."""
 
@@ -35,6 +38,7 @@ Key = tuple[str, ...]
 class Trial:
     p: dict[Key, float | None] = field(default_factory=dict)
     calibration: str | None = None
+    obstacle: str | None = None  # why the models could not be built on this trial's data
 
 
 def inner_replicates(settings: schema.Settings) -> int:
@@ -56,32 +60,42 @@ class Planned:
         self, study: Study, y: Array, columns: list[Columns], observed: Array, context: Context
     ) -> Iterator[Trial]:
         """`y` and `columns` are the same responses, as the family has them and as the data do."""
-        shared = self._shared_pair(study, observed)
-        targets: dict[str, Targets] = {}
-        batch = _fitted_batch(shared, y[:, shared.larger.rows.frame.index - 1]) if shared else None
+        shared = self._shared_pair(study, observed, context)
+        members = _members(shared, y, columns) if shared else None
+        batch = _fitted_batch(shared, members) if shared and members else None
+        # What a contrast averages is the same in every trial of a batch, unless it rests on a baseline hazard.
+        targets, alike = dict[str, Targets](), not study.outcome.is_timed
         for number, responses in enumerate(columns):
             try:
-                pair, fits = next(batch) if batch else (self.pair(study.with_responses(responses, observed)), None)
-                tested = self._tested(pair, fits, context.within(str(number)))
-                yield self._trial(tested, targets if batch else {}, context.settings.alpha)
-            except InputError:  # as when a trial has no events
-                yield Trial()
+                own = next(batch) if batch else None
+                pair, fits = own or (self.pair(study.with_responses(responses, observed)), None)
+                stream = context.within(str(number))
+                yield self._trial(self._tested(pair, fits, stream), targets if own and alike else {}, stream)
+            except InputError as error:  # as when a trial has no events
+                yield Trial(obstacle=error.problems[0].cause)
 
-    def _shared_pair(self, study: Study, observed: Array) -> Pair | None:
-        """The pair on the stand-in responses, where nothing but the response tells one trial's from another's."""
-        truth = study.outcome.truth.model
+    def _shared_pair(self, study: Study, observed: Array, context: Context) -> Pair | None:
+        """The pair on stand-in responses, where nothing but the response tells one trial's from another's."""
+        outcome, truth = study.outcome, study.outcome.truth.model
         narrowing = columns_in(*filter(None, [self.spec.where]))
         if study.rereads or set(simulated_columns(truth.spec)) & set(narrowing):
             return None
+        dataset = replace(study.dataset, frame=study.dataset.frame[observed])
+        if outcome.is_timed:  # if all fail at once, all are at risk, and a Cox model's design serves any trial
+            at_once = outcome.columns(np.full(len(observed), 1e-100), context.rng("stand-in"))
+            dataset = study.with_responses(at_once, observed)
         try:
-            pair = self.pair(replace(study.dataset, frame=study.dataset.frame[observed]))
+            pair = self.pair(dataset)
         except InputError:
             return None
+
+        def reads_truth(model: Assembled) -> bool:
+            if outcome.is_timed:
+                return model.events is not None and type(model) is type(pair.larger)
+            return model.is_plain and np.array_equal(model.response.y, truth.response.y[model.rows.frame.index - 1])
+
         alike = all(
-            model.is_plain
-            and model.spec.formula.response == truth.spec.formula.response
-            and not model.spec.weights
-            and np.array_equal(model.response.y, truth.response.y[model.rows.frame.index - 1])
+            model.spec.formula.response == truth.spec.formula.response and not model.spec.weights and reads_truth(model)
             for model in pair.models
         )
         return pair if alike and pair.nesting and not pair.refused else None
@@ -96,30 +110,54 @@ class Planned:
                 return tested
         return calibrate(pair, planned, context, fits)
 
-    def _trial(self, tested: Tested, targets: dict[str, Targets], alpha: float) -> Trial:
+    def _trial(self, tested: Tested, targets: dict[str, Targets], context: Context) -> Trial:
         if tested.refused:
             return Trial()
         found: dict[Key, float | None] = {(): tested.p}
-        estimator = effects.estimators(tested, alpha)[1] if self.contrasts else None
+        estimator = effects.estimators(tested, context)[1] if self.contrasts else None
         for name, spec in self.contrasts.items():
             assert estimator is not None
             if name not in targets:
                 targets[name] = contrast_targets(estimator.fit.assembled, spec)
-            request = Request(spec, spec.variance or default_variance(tested), alpha)
+            request = Request(spec, spec.variance or default_variance(tested), context.settings.alpha)
             rows = estimate_targets(request, estimator, targets[name].rows, request.hypothesis)
             found |= {(name, key): row.p for key, row in rows.items()}
         return Trial(found, tested.calibration)
 
 
-def _fitted_batch(pair: Pair, y: Array) -> Iterator[tuple[Pair, tuple[Fitted, Fitted] | None]]:
-    """Each trial's pair with its fits, which are made in one batch. A trial whose fits are in doubt gets none."""
+def _members(pair: Pair, y: Array, columns: list[Columns]) -> list[list[Assembled]] | None:
+    """The smaller and the larger model of each trial. They keep the designs that are built already."""
+    rows, models = pair.larger.rows, (pair.smaller, pair.larger)
+    kept = rows.frame.index.to_numpy() - 1
+    if pair.larger.is_plain:
+        return [[_responding(model, response) for model in models] for response in y[:, kept]]
+    frames = (rows.frame.assign(**{name: values[kept] for name, values in each.items()}) for each in columns)
+    try:
+        return [[_retimed(model, replace(rows, frame=frame)) for model in models] for frame in frames]
+    except InputError:
+        return None
+
+
+def _responding(model: Assembled, y: Array) -> Assembled:
+    other = copy.copy(model)
+    vars(other).update(response=replace(model.response, y=y), sample=Sample(y[None]))
+    return other
+
+
+def _retimed(model: Assembled, rows: AnalysisSet) -> Assembled:
+    other = replace(model, rows=rows)
+    vars(other).update(designs=model.designs, predictors=model.predictors, sample=Sample(other.response.y[None]))
+    return other
+
+
+def _fitted_batch(pair: Pair, members: list[list[Assembled]]) -> Iterator[tuple[Pair, tuple[Fitted, Fitted]] | None]:
+    """Each trial's pair with its fits, which are made in one batch; None for a trial whose fits are in doubt."""
     assert pair.nesting is not None
-    sample, larger = Sample(y), pair.larger.model
+    sample, larger = Sample(np.array([large.response.y for _, large in members])), pair.larger.model
     first = pair.smaller.model.fit(sample)
     second = larger.fit(sample, pair.nesting.embedding.start(first.theta, larger, sample))
     sound = first.converged & second.converged & (second.loglik >= first.loglik - 1e-6)
-    for member, response in enumerate(y):
-        small, large = (_responding(model, response) for model in (pair.smaller, pair.larger))
+    for member, (small, large) in enumerate(members):
         models = (small, large) if pair.models[0] is pair.smaller else (large, small)
         own = replace(pair, models=models, stated=models, nesting=replace(pair.nesting, smaller=small, larger=large))
         vars(own)["blocks"] = pair.blocks
@@ -128,14 +166,11 @@ def _fitted_batch(pair: Pair, y: Array) -> Iterator[tuple[Pair, tuple[Fitted, Fi
             Fitted(model, fits.theta[member], float(fits.loglik[member]), True)
             for model, fits in ((small, first), (large, second))
         )
-        yield own, (one, other) if sound[member] else None
-
-
-def _responding(model: Assembled, y: Array) -> Assembled:
-    """The model with another response. It keeps the designs that are built already."""
-    other = copy.copy(model)
-    vars(other).update(response=replace(model.response, y=y), sample=Sample(y[None]))
-    return other
+        # Rows that are censored before any event can take some of the design's rank with them.
+        if sound[member] and (large.is_plain or np.linalg.eigvalsh(other.information).min() > _LEAST_INFORMATION):
+            yield own, (one, other)
+        else:
+            yield None
 
 
 def null_truth(truth: Truth, stated: schema.Model, pair: Pair) -> Truth | None:

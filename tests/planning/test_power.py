@@ -50,6 +50,8 @@ def test_a_cox_model_has_schoenfelds_power():
         ("event", "binomial", "auto"),
         ("count", "poisson", "score"),
         ("y", "gamma", "robust"),
+        ("Surv(time, event)", "cox", "auto"),
+        ("Surv(time, CNSR == 0)", "weibull", "chi2"),
     ],
 )
 def test_the_batch_gives_what_a_run_of_each_trial_would(monkeypatch, response, family, calibration):
@@ -88,3 +90,15 @@ def test_the_command_writes_a_folder_that_verifies(study):
     study.call("power", study.plan, "--trials", 0, status=2)
     study.edit(lambda plan: plan.pop("simulate"))
     assert "Add `simulate`" in study.call("power", study.plan, status=2)
+
+
+def test_a_comparison_that_takes_none_of_the_responses_is_not_given_a_power():
+    plan = two_arms(trials=5)
+    plan["models"] |= {name: {"family": "gamma", "formula": f"y ~ {name}"} for name in ("x", "arm")}
+    plan["comparisons"]["skewed"] = {"models": ["x", "arm"]}
+    found = lrreport.power(plan, jobs=1)
+    assert [test.comparison for test in found.tests] == ["main"]
+    assert "No trial can be analysed" in found.not_simulated["comparisons.skewed"]
+    del plan["comparisons"]["main"]
+    with pytest.raises(lrreport.InputError, match="No simulated trial"):
+        lrreport.power(plan, jobs=1)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import lrreport
@@ -103,3 +105,24 @@ def test_a_synthetic_run_reads_no_data_and_has_its_own_folder(study):
     for name in ("results.json", "manifest.json"):
         assert "SYNTHETIC" in (study.folder / "plan-synthetic" / name).read_text(encoding="utf-8")
     assert not study.out.exists()
+
+
+def test_a_filter_and_a_numerical_response_need_declaring_only_for_a_lock(tmp_path):
+    data = {"where": "ITTFL == 'Y' and weeks >= 2", "columns": {"arm": {"type": "factor", "levels": ["a", "b"]}}}
+    plan = two_arms(data=data, units=40)
+    assert lrreport.check(plan).comparisons["main"].df == 1
+    assert lrreport.run(plan, synthetic=True).comparisons["main"].rows == 40
+    (path := tmp_path / "plan.yaml").write_text(json.dumps(plan))
+    with pytest.raises(lrreport.InputError, match="ITTFL"):
+        lrreport.lock(path)
+    plan["comparisons"]["main"]["where"] = "weeks < 9"  # the share of rows that this keeps is anybody's guess
+    with pytest.raises(lrreport.InputError, match="weeks"):
+        lrreport.run(plan, synthetic=True)
+
+
+def test_a_score_that_is_also_read_as_categories_is_simulated_in_whole_numbers():
+    plan = two_arms("visit", truth={"coefficients": {"Intercept": 2.5}})
+    plan["comparisons"]["main"]["sensitivity"] = {"ranks": {"family": "ordinal"}}
+    results = lrreport.run(plan, synthetic=True)
+    assert results.comparisons["main"].sensitivity["ranks"].df == 1
+    assert set(synthetic_datasets(load_plan(plan))[1]["data"].frame["visit"]) == {1, 2, 3, 4}
