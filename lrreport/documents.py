@@ -58,7 +58,7 @@ def write_registration(loaded: LoadedPlan, output: Output) -> None:
         "versions": history.versions,
         "changes": changes,
         "text": yaml.safe_dump(
-            _without_blanks(version.plan), sort_keys=False, allow_unicode=True, default_flow_style=None, width=80
+            _without_blanks(version.plan), sort_keys=False, allow_unicode=True, default_flow_style=None, width=60
         ),
     }
     front = {

@@ -107,7 +107,7 @@ def _write(
     if output.formats:
         from lrreport.audit.long_table import LONG_TABLE, long_table
 
-        files[LONG_TABLE] = long_table(results)
+        files[LONG_TABLE] = long_table(results.model_dump(mode="json"))
     names = list(analysed.digests) if output.with_data else []
     copies = {name: f"{DATA_FOLDER}/{number}-{Path(name).name}" for number, name in enumerate(names, 1)}
     files |= {copy: (loaded.folder / name).read_bytes() for name, copy in copies.items()}

@@ -37,8 +37,12 @@ def conduct(
         analysed = analyse_locked(loaded, datasets, standing, inputs, workers, fit=fit)
     if (stamp := stamp_of(inputs.mode)) is None:
         return analysed
+    data = dict(analysed.results.data)
+    for source in data if inputs.mode == "blinded" else ():  # their hashes are not their files', which are still named
+        if source != "data" or inputs.frame is None:
+            data[source] = data[source].model_copy(update={"file": loaded.plan.sources[source].file})
     return analysed._replace(
-        results=analysed.results.model_copy(update={"mode": inputs.mode, "stamp": stamp}),
+        results=analysed.results.model_copy(update={"mode": inputs.mode, "stamp": stamp, "data": data}),
         files={
             name: _stamped(content, stamp) if name.endswith(".csv") else content
             for name, content in analysed.files.items()

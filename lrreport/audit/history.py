@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from lrreport.audit.files import exclusive, replace_file
-from lrreport.audit.manifest import digest_of, now, sealed
+from lrreport.audit.manifest import digest_of, json_bytes, now, sealed
 from lrreport.audit.meaning import Meaning
 from lrreport.audit.paths import lock_path, log_path
 from lrreport.errors import InputError, Problem
@@ -213,7 +213,7 @@ class Store:
         earlier = json.loads(history.lock_bytes)["versions"] if history.versions else []
         self._logged(history, "locked", new["seal"], hash=draft.hash)
         content = {"format": FORMAT, "hash": draft.hash, "versions": [*earlier, new]}
-        replace_file(lock_path(self.plan), json.dumps(content, indent=1).encode() + b"\n")
+        replace_file(lock_path(self.plan), json_bytes(content))
         return Version.model_validate(new)
 
     def _logged(self, history: History, event: Event, lock: str, **fields: Any) -> History:

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Self
 
 from lrreport.audit.folder import stored_manifest
-from lrreport.audit.history import History, Store
+from lrreport.audit.history import BrokenHistory, History, Store
 from lrreport.audit.inputs import Inputs
-from lrreport.audit.manifest import RESULTS, digest_of, sealed, sha256
+from lrreport.audit.manifest import LOG_COPY, RESULTS, digest_of, sealed, sha256
 from lrreport.audit.meaning import meaning_of
-from lrreport.audit.paths import default_folder
+from lrreport.audit.paths import default_folder, log_path
 from lrreport.audit.registered import registered_outcomes
 from lrreport.audit.standing import Standing, as_locked
-from lrreport.errors import InputError, LrreportError
+from lrreport.errors import InputError, LrreportError, Problem, wrong
 from lrreport.plan.load import LoadedPlan
+from lrreport.plan.usage import column_uses
 from lrreport.results import Results
 from lrreport.results.registration import Outcome
 
@@ -35,10 +36,17 @@ class LoggedRun:
         """None where a first lock was begun but never made."""
         assert loaded.path is not None
         history = (store := Store(loaded.path)).read()
-        return cls(store, as_locked(loaded, history), inputs, history) if history.versions else None
+        if not history.versions:
+            return None
+        if inputs.mode == "blinded":
+            _check_hidden(loaded, history)
+        return cls(store, as_locked(loaded, history), inputs, history)
 
     def start(self, folder: Path | None) -> Standing:
         digests, plan = self.inputs.digests(self.loaded), self.loaded.plan
+        places = list(filter(None, [folder, default_folder(self.store.plan)]))
+        for place in places:
+            self._check_nothing_lost(place / LOG_COPY)
         try:
             self.history = self.store.append(
                 "started", mode=self.inputs.mode, hash=digest_of(meaning_of(plan)), data_sha256=digests
@@ -49,9 +57,18 @@ class LoggedRun:
                 f"{error.strerror}. Check the free space and the permissions there."
             ) from error
         self.standing = Standing(plan, self.history, digests)
-        for place in filter(None, [folder, default_folder(self.store.plan)]) if self.standing.changed_files else ():
+        for place in places if self.standing.changed_files else ():
             self.standing = replace(self.standing, earlier=self._earlier_outcomes(place) | dict(self.standing.earlier))
         return self.standing
+
+    def _check_nothing_lost(self, copy: Path) -> None:
+        """A chain of hashes cannot show that its end was cut off, but an earlier run's copy of it can."""
+        lines = copy.read_bytes().splitlines() if copy.is_file() else []
+        kept = self.store.read().log_bytes.splitlines()
+        if lines and lines[:1] == kept[:1] and lines[-1] not in kept:
+            cause = f"It lacks entries that {copy} has, so it is not the latest log."
+            remedy = "Restore it from version control, or from that copy."
+            raise BrokenHistory(Problem(str(log_path(self.store.plan)), cause, remedy))
 
     def _earlier_outcomes(self, folder: Path) -> dict[str, Outcome]:
         """The registered results in a folder that a logged run wrote. The log holds none, so it can be shared."""
@@ -73,7 +90,7 @@ class LoggedRun:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if error is None:
+        if error is None or isinstance(error, BrokenHistory):
             return
         rejected = isinstance(error, InputError) and not self.has_results
         with suppress(OSError, LrreportError):  # the run's own error says more, and its start is logged already
@@ -81,3 +98,13 @@ class LoggedRun:
                 self.store.append("rejected" if rejected else "failed", run=self.history.entries[-1].seal)
             elif rejected:
                 self.store.append("rejected", mode=self.inputs.mode)
+
+
+def _check_hidden(loaded: LoadedPlan, history: History) -> None:
+    """A run that hid another column would show the true results, and still be logged as blinded."""
+    plan = loaded.plan
+    read = {use.column for source in plan.sources for use in column_uses(plan, source)}
+    named = (version.plan.get("allocation") for version in history.versions)
+    if plan.allocation and (bare := [name for name in named if name in read - {plan.allocation}]):
+        cause = f"The lock names {bare[-1]!r} as the allocation, and this run would not hide it."
+        raise loaded.located(wrong(cause, f"Write `allocation: {bare[-1]}`, or stop using that column.", "allocation"))

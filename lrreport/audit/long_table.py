@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from lrreport.results import Results
 from lrreport.spreadsheet import csv_bytes
 
 LONG_TABLE = "results.csv"
@@ -14,9 +13,9 @@ _COLUMNS = ("run", "section", "analysis", "provenance", "population", "part", "s
 _LABELS = ("step", "name", "field")  # the key that names an item of a list
 
 
-def long_table(results: Results) -> bytes:
+def long_table(tree: dict[str, Any]) -> bytes:
     """One row a number of results.json, at full precision. The coordinates of figures are left out."""
-    tree, rows = results.model_dump(mode="json"), []
+    rows = []
     for section in ("data", "comparisons", "tables", "searches", "candidates"):
         for name, record in tree[section].items():
             source = tree["data"].get(record.get("data"), {}) if section != "data" else {}
@@ -26,7 +25,7 @@ def long_table(results: Results) -> bytes:
     for key, outcome in (tree["registration"] or {}).get("registered", {}).items():
         rows += [("registered", key, None, "as registered", *found) for found in _numbers(outcome, ())]
     return csv_bytes(
-        pd.DataFrame([(results.mode.upper(), *row) for row in rows], columns=_COLUMNS).astype({"value": float})
+        pd.DataFrame([(tree["mode"].upper(), *row) for row in rows], columns=_COLUMNS).astype({"value": float})
     )
 
 

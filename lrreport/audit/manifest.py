@@ -66,8 +66,13 @@ def write_manifest(manifest: Manifest, folder: Path) -> str:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     outputs = {path.relative_to(folder).as_posix(): sha256(path) for path in files}
     content = sealed(manifest.model_copy(update={"outputs": outputs}).model_dump(mode="json"))
-    (folder / MANIFEST).write_bytes(json.dumps(content, indent=1).encode() + b"\n")
+    (folder / MANIFEST).write_bytes(json_bytes(content))
     return content["seal"]
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    """As a manifest or a lock is stored."""
+    return json.dumps(content, indent=1).encode() + b"\n"
 
 
 def sha256(content: bytes | Path) -> str:

@@ -13,6 +13,7 @@ from lrreport.data.dataset import Dataset
 from lrreport.data.expressions import level_of
 from lrreport.plan import schema
 from lrreport.plan.syntax import Call, Node, columns_in
+from lrreport.planning.declared import columns_behind
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison, Contrast
 from lrreport.results.fit import Fit
@@ -125,6 +126,9 @@ class CrossCheck:
         plain = model.family != "ordinal" and not is_censored(model) and spec.random_effects == "conditional"
         geometric = found.scale == "ratio" and model.family == "gaussian" and isinstance(model.formula.response, Call)
         if not spec.compare or not (hazards or plain) or geometric:
+            return
+        derived = (columns_behind(dataset.spec, [name]) - {name} for name in model.formula.covariates)
+        if set().union(*derived) & {*spec.compare, *spec.at}:  # R would hold these columns as they are
             return
 
         def setting(column: str, to: float | str) -> str:

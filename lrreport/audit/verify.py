@@ -15,7 +15,19 @@ from lrreport.audit.agreement import RELATIVE, Agreement
 from lrreport.audit.conduct import conduct
 from lrreport.audit.history import parse_history
 from lrreport.audit.inputs import Inputs, data_files, frame_digest, main_name
-from lrreport.audit.manifest import LOCK_COPY, LOG_COPY, MANIFEST, PLAN_COPY, POWER, RESULTS, Manifest, sealed, sha256
+from lrreport.audit.long_table import LONG_TABLE, long_table
+from lrreport.audit.manifest import (
+    LOCK_COPY,
+    LOG_COPY,
+    MANIFEST,
+    PLAN_COPY,
+    POWER,
+    RESULTS,
+    Manifest,
+    json_bytes,
+    sealed,
+    sha256,
+)
 from lrreport.audit.names import SUBMITTED, submitted_name
 from lrreport.audit.paths import lock_path, log_path
 from lrreport.audit.standing import Standing, as_locked
@@ -92,7 +104,7 @@ def _manifest(folder: Path, digest: str | None, found: Verification) -> Manifest
             )
         found.altered.append(f"{MANIFEST} {'cannot be read' if (folder / MANIFEST).exists() else 'was removed'}")
         return None
-    if sealed(stored) != stored:
+    if json_bytes(sealed(stored)) != (folder / MANIFEST).read_bytes():
         found.altered.append(f"{MANIFEST} was changed")
     elif digest is not None and digest.strip().lower() != stored["seal"]:
         found.altered.append(f"{MANIFEST} has the digest {stored['seal']}, not the one given")
@@ -218,7 +230,10 @@ def _recompute(
             return
         again = json.loads(analysed.results.model_dump_json())
         agreement.add(stored, again, (RESULTS,))
-        for name, content in analysed.files.items():
+        tables = (
+            {LONG_TABLE: long_table(stored)} if LONG_TABLE in manifest.outputs and not agreement.differences else {}
+        )
+        for name, content in (analysed.files | tables).items():
             if (path := _stored(folder, manifest, name)).is_file():
                 agreement.add_table(path.read_bytes(), content, name)
     found.not_reproduced += agreement.differences

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from lrreport.errors import counted
 from lrreport.results import Results
-from lrreport.results.base import Finding
-from lrreport.results.comparison import Comparison
+from lrreport.results.base import Estimate, Finding
+from lrreport.results.comparison import Comparison, Contrast
 from lrreport.results.text import CALIBRATIONS, estimate_text, p_text
 
 if TYPE_CHECKING:
@@ -70,13 +70,12 @@ def _comparison(name: str, comparison: Comparison, *, fitted: bool) -> Iterator[
         yield f"  {comparison.relation}" + (f", {comparison.df} df" if comparison.df else "")
         yield from (f"  tests {restriction.symbols}" for restriction in comparison.restrictions[:_MOST_SHOWN])
     elif features := comparison.features:
-        yield f"  {features.discoveries:,} discoveries among {counted(features.tested, 'feature')} tested"
+        found = counted(features.discoveries, "discovery", "discoveries")
+        yield f"  {found} among {counted(features.tested, 'feature')} tested"
     elif comparison.verdict == "valid":
         yield f"  {_headline(comparison)}"
         for contrast in comparison.contrasts.values():
-            yield f"  {contrast.description}"
-            rows = list(contrast.rows.items())[:_MOST_SHOWN]
-            yield from (f"    {'' if key == 'all' else key + ': '}{estimate_text(row)}" for key, row in rows)
+            yield from _contrast(contrast)
     yield from _findings(comparison.findings, notes=not fitted)
 
 
@@ -87,9 +86,21 @@ def _headline(comparison: Comparison) -> str:
     if comparison.g2 is not None:
         parts.append(f"G² {comparison.g2:.1f}" + (f" on {comparison.df} df" if comparison.df else ""))
     parts.append(f"{p_text(comparison.p)} ({CALIBRATIONS[comparison.calibration or '']})")
-    if comparison.p_adjusted is not None and comparison.p_adjusted != comparison.p:
-        parts.append(f"adjusted {p_text(comparison.p_adjusted)}")
-    return ", ".join(parts)
+    return ", ".join([*parts, *_adjusted(comparison)])
+
+
+def _adjusted(test: Comparison | Estimate) -> list[str]:
+    return [] if test.p_adjusted in (None, test.p) else [f"adjusted {p_text(test.p_adjusted)}"]
+
+
+def _contrast(contrast: Contrast) -> Iterator[str]:
+    """A p-value is shown where the plan makes a hypothesis of the contrast."""
+    claim = [f"alternative: {contrast.alternative}"] if contrast.alternative != "two-sided" else []
+    claim += [] if contrast.margin is None else [f"margin: {contrast.margin:g}"]
+    yield f"  {contrast.description} ({'; '.join([f'{100 * contrast.level:g}% interval', *claim])})"
+    for key, row in list(contrast.rows.items())[:_MOST_SHOWN]:
+        tests = [p_text(row.p), *_adjusted(row)] if claim or contrast.prespecified else []
+        yield f"    {'' if key == 'all' else key + ': '}{', '.join([estimate_text(row), *tests])}"
 
 
 def _findings(findings: list[Finding], *, notes: bool) -> Iterator[str]:

@@ -102,8 +102,9 @@ def _indistinguishable(first: str, second: str, p: float) -> Finding:
     return Finding(
         code="indistinguishable",
         severity="warning",
-        message=f"{first!r} and {second!r} fit every unit so alike that these data cannot tell them apart (Vuong's "
-        f"variance test, p = {p:.2g}). His z then has no normal law, so no p-value says which is better.",
+        message=f"Vuong's variance test does not tell {first!r} and {second!r} apart (p = {p:.2g}): the units' "
+        "differences in log-likelihood vary no more than they might if the two were one model. His z then has no "
+        "known law, so no p-value says which is better, however far apart the log-likelihoods are.",
         remedy="Choose on other grounds, or test each model against one that contains both.",
     )
 

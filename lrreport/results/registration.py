@@ -8,7 +8,7 @@ Timing = Literal["before_data", "data_present", "blinded", "results_known"]
 
 TIMINGS: dict[Timing, str] = {
     "before_data": "before any data",
-    "data_present": "with the data at hand, before any run",
+    "data_present": "with the data at hand, before any logged run",
     "blinded": "blinded",
     "results_known": "with results known",
 }

@@ -281,3 +281,33 @@ def test_a_key_that_is_newer_than_the_lock_changes_nothing(study, monkeypatch):
         study.lock()
     study.call("check", study.plan)
     assert provenances(study.run()) == LOCKED
+
+
+def test_a_log_that_was_put_back_to_before_a_run_is_refused(study):
+    study.lock()
+    early, elsewhere = study.log_file.read_bytes(), study.folder / "elsewhere"
+    study.run(out=elsewhere)
+    study.log_file.write_bytes(early)
+    study.edit(probit)
+    study.lock("--amend", "As if nothing had been seen")
+    study.run(out=elsewhere, status=2)
+    assert "not the latest log" in study.said
+
+
+@pytest.mark.parametrize("amended", [False, True])
+def test_a_run_that_hides_another_column_is_not_blinded(study, amended):
+    study.lock()
+    study.edit(lambda plan: plan.update(allocation="region"))
+    if amended:
+        study.lock("--amend", "Another column")
+    study.run("--blind", status=2)
+    assert "would not hide it" in study.said
+
+
+def test_an_allocation_may_be_renamed_before_a_blinded_run(study):
+    study.lock()
+    for path in (study.plan, study.data):
+        path.write_text(path.read_text().replace("arm", "group"))
+    study.lock("--amend", "The file calls it group")
+    results = study.run("--blind")
+    assert (provenances(results), results["data"]["data"]["file"]) == (LOCKED, "trial.csv")

@@ -6,14 +6,14 @@ import pytest
 import yaml
 
 import lrreport
-from lrreport.audit.manifest import sealed, sha256
+from lrreport.audit.manifest import json_bytes, sealed, sha256
 from tests.audit.study import contents, probit
 
 
 def reseal(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["outputs"] = {name: sha256(folder / name) for name in manifest["outputs"]}
-    (folder / "manifest.json").write_text(json.dumps(sealed(manifest)))
+    (folder / "manifest.json").write_bytes(json_bytes(sealed(manifest)))
 
 
 @pytest.mark.parametrize("mode", [[], ["--blind"], ["--synthetic"]])
@@ -54,7 +54,19 @@ def test_a_forged_number_is_not_reproduced_and_fails_the_kept_digest(study):
     assert study.call("verify", study.out, "--digest", digest, status=4).startswith("ALTERED")
 
 
-@pytest.mark.parametrize("spoil", [lambda text: text.replace('"seed": 2024', '"seed": 1'), lambda text: text[:50]])
+def test_a_forged_long_table_is_not_reproduced(study, monkeypatch):
+    monkeypatch.setattr("lrreport.report.render.render_report", lambda *_: [])
+    study.call("run", study.plan, "--format", "html")
+    study.call("verify", study.out)
+    table = study.out / "results.csv"
+    table.write_text(table.read_text().replace(",293,", ",294,", 1))
+    reseal(study.out)
+    assert "not reproduced: results.csv" in study.call("verify", study.out, status=4)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda text: text.replace('"seed": 2024', '"seed": 1'), lambda text: text[:50], lambda text: text + " "]
+)
 def test_a_changed_manifest_is_an_alteration(study, spoil):
     study.run()
     manifest = study.out / "manifest.json"

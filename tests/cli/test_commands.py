@@ -120,3 +120,16 @@ def test_csv_is_inert_in_a_spreadsheet_and_otherwise_unchanged():
     assert header == ["'=name", "value"]
     assert [name for name, _ in rows] == ["'=1+1", "' @x", "'-2+3", *plain]
     assert [cell and float(cell) for _, cell in rows[:4]] == ["", -0.1, 1e-300, 1 / 3]
+
+
+def test_a_contrast_that_is_a_hypothesis_shows_its_margin_and_p_value(study):
+    claim = {"alternative": "greater", "margin": -0.1, "status": "prespecified"}
+    study.edit(lambda plan: plan["comparisons"]["primary"]["contrasts"]["risk"].update(claim))
+    row = study.run()["comparisons"]["primary"]["contrasts"]["risk"]["rows"]["all"]
+    assert "% interval; alternative: greater; margin: -0.1)" in study.said and f"), p {row['p']:#.2g}" in study.said
+
+
+def test_every_example_can_be_locked(study, tmp_path):
+    for name in [line.split()[0] for line in study.call("example").splitlines()]:
+        study.call("example", name, tmp_path / "examples" / name)
+        assert "Not checked" not in study.call("lock", tmp_path / "examples" / name / "plan.yaml")
