@@ -14,12 +14,16 @@ def _kinds(spec: schema.Model) -> dict[str, str]:
     formula, family = spec.formula, spec.family
     censored = isinstance(formula.response, Call) and formula.response.function in ("Surv", "Interval")
     needs = [
-        (formula.random, "random effects", "mixed.Mixed"),
-        (spec.correlation, "residual correlation", "correlated.Correlated"),
-        (spec.estimation == "reml" and not (formula.random or spec.correlation), "REML", "correlated.Correlated"),
-        (family in ("exponential", "weibull", "lognormal", "loglogistic"), f"the {family} family", "survival.Survival"),
-        (family == "gaussian" and censored, "censoring", "survival.Survival"),
-        (family == "cox", "the cox family", "cox.Cox"),
+        (formula.random, "random effects", "mixed.effects.Mixed"),
+        (spec.correlation, "residual correlation", "mixed.correlated.Correlated"),
+        (spec.estimation == "reml" and not (formula.random or spec.correlation), "REML", "mixed.correlated.Correlated"),
+        (
+            family in ("exponential", "weibull", "lognormal", "loglogistic"),
+            f"the {family} family",
+            "survival.parametric.Survival",
+        ),
+        (family == "gaussian" and censored, "censoring", "survival.parametric.Survival"),
+        (family == "cox", "the cox family", "survival.cox.Cox"),
         (family == "beta", "the beta family", "beta.Beta"),
         (family == "ordinal", "the ordinal family", "categories.Ordinal"),
         (family == "multinomial", "the multinomial family", "categories.Multinomial"),
@@ -42,7 +46,7 @@ def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
         if len(kinds) > 1:
             raise wrong(f"lrreport cannot fit {listing(kinds)} in one model.", "Keep the one that matters most.")
         for path in kinds.values():
-            module, attribute = path.split(".")
+            module, attribute = path.rsplit(".", 1)
             kind = getattr(import_module(f"lrreport.assembly.{module}"), attribute)
         assembled = kind(name, spec, rows)
         assembled.model, assembled.sample  # noqa: B018

@@ -140,8 +140,11 @@ def _distribution(fit: Fitted, residuals: Array, rng: np.random.Generator) -> It
     chosen = residuals[rows]
     if len(rows) < 20 or fit.residual_df < len(residuals) / 2 or not chosen.std() > 0:
         return
-    shape = f"skewness {stats.skew(chosen):.2f}, excess kurtosis {stats.kurtosis(chosen):.2f}"
-    yield "Distribution of residuals", shape, stats.shapiro(chosen).pvalue
+    normality, shape = (
+        stats.shapiro(chosen),
+        f"skewness {stats.skew(chosen):.2f}, excess kurtosis {stats.kurtosis(chosen):.2f}",
+    )
+    yield "Distribution of residuals", f"Shapiro–Wilk W {normality.statistic:.3f}; {shape}", normality.pvalue
     line = np.broadcast_to(fit.eta[0][0], len(residuals))[rows]
     if line.std() > 1e-9 * np.abs(line).max():
         trend = stats.spearmanr(line, np.abs(chosen))

@@ -66,9 +66,9 @@ def stated_fit(model: Assembled) -> Fit:
 def differences(pair: Pair) -> list[str]:
     """What one model has that the other lacks, as the plan writes it."""
     one, other = pair.smaller, pair.larger
-    found = []
-    for model, rest in ((other, one), (one, other)):
-        if extra := [text for key, text in _pieces(model).items() if key not in _pieces(rest)]:
+    found, shared = [], _pieces(one).keys() & _pieces(other).keys()
+    for model in (other, one):
+        if extra := dict.fromkeys(text for key, text in _pieces(model).items() if key not in shared):
             found.append(f"Only {model.name!r} has {listing(extra, most=20)}.")
     settings = [
         {"family": spec.family, "link": spec.link_name, "response": str(spec.formula.response), **options(spec)}
@@ -84,9 +84,13 @@ def differences(pair: Pair) -> list[str]:
 
 
 def _pieces(model: Assembled) -> dict[object, str]:
+    """Each term, random effect and change point, with the text that states it."""
     formula = model.spec.formula
-    texts = [*map(str, formula.random), *(f"changepoint({node})" for node in formula.changepoints)]
-    return {frozenset(term): term_name(term) for term in formula.terms} | {text: text for text in texts}
+    pieces: dict[object, str] = {frozenset(term): term_name(term) for term in formula.terms}
+    for part in formula.random:
+        effects = [*[()] * part.effects.intercept, *part.effects.terms]
+        pieces |= {(part.group, first, second): str(part) for first in effects for second in effects}
+    return pieces | {node: f"changepoint({node})" for node in formula.changepoints}
 
 
 def describe_fit(

@@ -47,8 +47,8 @@ def miscalibrated(size: float, alpha: float, *, trusted: bool) -> Finding:
     return Finding(
         code="miscalibrated",
         severity="warning" if trusted else "note",
-        message=f"In data simulated from the smaller model G² does not follow chi-squared, which at the "
-        f"{alpha * 100:g}% level rejects {size:.1%} of the time.",
+        message="In data simulated from the smaller model, the distribution of G² as a whole departs from chi-squared. "
+        f"At the {alpha * 100:g}% level chi-squared rejects {size:.1%} of the time.",
         remedy="Rely on the bootstrap p-value." if trusted else None,
     )
 

@@ -27,6 +27,7 @@ _FEWEST, _MOST = 10, 5000
 
 @dataclass(frozen=True, eq=False)
 class Deletions:
+    unit: str | None
     labels: list[str]
     groups: Array  # each row's unit
     deleted: Array
@@ -41,7 +42,7 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
     groups = pair.blocks
     if groups.max() < 2:
         return None
-    labels = _labels(pair)
+    unit, labels = _labels(pair)
     # Copies of one row by its frequency are all alike, so one stands for the rest.
     candidates = np.flatnonzero(~labels.duplicated())
     cost = smaller.model.cost + larger.model.cost
@@ -57,17 +58,17 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
     for sign, jacobian in zip((-2, 2), jacobians, strict=True):
         if jacobian is not None and not pair.nesting:
             statistic = statistic + sign * (jacobian.sum() - np.bincount(groups, jacobian)[deleted])
-    return Deletions(list(map(str, labels[deleted])), groups, deleted, statistic, theta, most >= len(candidates))
+    return Deletions(unit, list(map(str, labels[deleted])), groups, deleted, statistic, theta, most >= len(candidates))
 
 
-def _labels(pair: Pair) -> pd.Index:
-    """Each block's unit; where a random effect ties units together, so that they go together, its level."""
+def _labels(pair: Pair) -> tuple[str | None, pd.Index]:
+    """What a block is called, and each one's label: its unit or, where a random effect ties units, its level."""
     rows, first = pair.larger.rows, np.unique(pair.blocks, return_index=True)[1]
     if len(first) < rows.unit_count:
         for name in columns_in(*(node for m in pair.models for part in m.spec.formula.random for node in part.group)):
             if rows.frame[name].nunique() == rows.frame[name].iloc[first].nunique() == len(first):
-                return pd.Index(rows.frame[name].iloc[first])
-    return rows.unit_labels[rows.units[first]]
+                return name, pd.Index(rows.frame[name].iloc[first])
+    return rows.unit, rows.unit_labels[rows.units[first]]
 
 
 def _refit(
@@ -136,7 +137,7 @@ def summarise_influence(
         usual = np.nanmedian(values) if deletions.complete else observed
         if (decisive := crossed & (np.abs(np.sqrt(values / scale) - np.sqrt(usual / scale)) > 0.9 * unusual)).any():
             causes.append(
-                f"The conclusion at the {alpha * 100:g}% level changes without {_units(tested, labels[decisive])}."
+                f"The conclusion at the {alpha * 100:g}% level changes without {_units(deletions, labels[decisive])}."
             )
     ranges: dict[str, dict[str, ContrastInfluence]] = {}
     for name, rows in contrasts.items():
@@ -146,12 +147,13 @@ def summarise_influence(
                 moved = np.where(usable, np.abs(row.moves) / row.se, 0)
                 if not causes and not larger.separation and moved.max() > 1.5 * unusual:
                     unit, size = (
-                        _units(tested, labels[[moved.argmax()]]),
+                        _units(deletions, labels[[moved.argmax()]]),
                         f"{moved.max():.1f}" if moved.max() < 10 else "over 10",
                     )
                     causes.append(f"Without {unit}, the contrast {name!r} moves by {size} standard errors.")
     record = Influence(
         statistic="G²" if tested.g2 is not None else "Fall in deviance" if nested else "2 × log-likelihood ratio",
+        unit=deletions.unit,
         observed=observed,
         complete=deletions.complete,
         g2_without=dict(zip(deletions.labels, values.tolist(), strict=True)),
@@ -170,6 +172,6 @@ def _range(row: Without, usable: Array, labels: Array) -> ContrastInfluence:
     return ContrastInfluence(lowest=values.min(), lowest_without=lowest, highest=values.max(), highest_without=highest)
 
 
-def _units(tested: Tested, labels: Array) -> str:
-    kind = tested.pair.larger.rows.unit or "row"
+def _units(deletions: Deletions, labels: Array) -> str:
+    kind = deletions.unit or "row"
     return f"{kind} {labels[0]}" if len(labels) == 1 else f"any one of {listing(labels, most=5)} ({kind})"

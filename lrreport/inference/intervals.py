@@ -154,7 +154,8 @@ class Estimator:
             return Estimate(estimate=estimate, note="fixed by the model")
         se, df, method = self._spread(wanted, gradient, variance)
         if not se > 0 or df < 0.5:
-            return Estimate(estimate=estimate, note="too few units for a standard error")
+            note = "too few units for a standard error" if gradient.any() else "fixed by the model"
+            return Estimate(estimate=estimate, note=note)
         # Where simulation has shown chi-squared to be too narrow, so is the normal law.
         widen = np.sqrt(self.reference.factor) if np.isinf(df) and variance == "model" else 1.0
         half = widen * se * special.stdtrit(df, 0.5 + hypothesis.level / 2)
