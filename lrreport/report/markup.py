@@ -91,7 +91,7 @@ def plain(value: object) -> str:
 
 
 def _span(text: str, kind: str) -> Markup:
-    """A span that `report.lua` turns into bare text once Quarto has finished.
+    """A span that `document.lua` turns into bare text once Quarto has finished.
 
     Quarto expands shortcodes in spite of backslashes, and reads titles twice. An empty span after each brace, and
     after whatever could close an entity, leaves it nothing to recognise.

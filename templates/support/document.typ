@@ -45,9 +45,10 @@ $endif$
 // A very long word may break, by preference after a colon or an underscore.
 #show regex("[^\\s]{25,}"): word => word.text.matches(regex("[^:_]{1,12}[:_]?|.")).map(piece => box(piece.text)).join()
 
+#show terms: set text(size: 10pt)
 #show terms: list => grid(
   columns: (36mm, 1fr),
-  inset: (x, _) => (y: 5pt, right: if x == 0 { 6pt } else { 0pt }),
+  inset: (x, _) => (y: 4pt, right: if x == 0 { 6pt } else { 0pt }),
   stroke: (_, y) => if y > 0 { (top: hairline) },
   ..list.children.map(item => (strong(item.term), item.description)).flatten(),
 )

@@ -159,6 +159,7 @@ def comparison(word=str, **changes):
             )
         },
         "influence": records.Influence(
+            unit=word("specimen"),
             observed=9.0,
             complete=True,
             g2_without={word(f"S{unit}"): 9 + np.sin(unit) for unit in range(180)},

@@ -123,6 +123,11 @@ def test_contrasts_of_one_row_share_a_table_and_a_range_of_df(tmp_path):
     assert text.count("Contrasts under interaction") == text.count("Intervals: Wald, t on 9 to 120 df.") == 1
 
 
+def test_deletions_are_named_by_the_column_that_was_deleted(first_page):
+    influence = records.Influence(unit="clinic", observed=9, complete=True, g2_without={"C9": 1}, flips=["C9"])
+    assert "it changes without clinic C9" in first_page(influence=influence)
+
+
 def test_a_tested_variance_is_the_effect_size_where_there_is_no_contrast(first_page):
     fits = {"additive": made.fit(False), "interaction": made.fit(False, random_effects=made.random_effects())}
     assert "SD of Intercept in subject, 24.7 (14.7 to 34.7)" in first_page(fits=fits, contrasts={})

@@ -55,8 +55,9 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
 def figure(doc: Document, comparison: Comparison) -> Markup:
     """The larger model has the first style, as in the forest plots."""
     assessed = _assessed(comparison)
-    styles = dict(zip(reversed(shared.model_order(comparison)), SERIES, strict=False))
-    drawn = list(_panels(assessed, styles))
+    labels = {model: shared.model_label(comparison, model) for model in shared.model_order(comparison)}
+    styles = dict(zip(reversed(labels.values()), SERIES, strict=False))
+    drawn = list(_panels({labels[model]: each for model, each in assessed.items()}, styles))
     explained = dict.fromkeys(words for words, _ in drawn)
     caption = markup("Diagnostics of {}. {}", joined(map(named, assessed), " and "), joined(explained))
     return doc.figure(caption, (axes for _, axes in drawn))

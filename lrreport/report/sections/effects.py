@@ -96,12 +96,14 @@ def _title(contrast: Contrast) -> str:
     )
 
 
-def _by_model(contrast: Contrast) -> dict[str, dict[str, Estimate]]:
+def _by_model(comparison: Comparison, contrast: Contrast) -> dict[str, dict[str, Estimate]]:
     series = {contrast.model: contrast.rows}
     if contrast.other_model and contrast.other_rows:
         series[contrast.other_model] = contrast.other_rows
     return {
-        model: {level if contrast.by else row_name(contrast, level): each for level, each in rows.items()}
+        shared.model_label(comparison, model): {
+            level if contrast.by else row_name(contrast, level): each for level, each in rows.items()
+        }
         for model, rows in series.items()
     }
 
@@ -118,7 +120,7 @@ def forest_figure(doc: Document, comparison: Comparison) -> Markup:
         (len(shown) < len(contrasts) or any(len(contrast.rows) > MOST_ROWS for contrast in shown))
         and "Only the first are drawn; the tables have all.",
     ]
-    panels = (contrast_panel(each, _title(each), _by_model(each), len(shown) == 1, ()) for each in shown)
+    panels = (contrast_panel(each, _title(each), _by_model(comparison, each), len(shown) == 1, ()) for each in shown)
     return doc.figure(joined(caption), panels)
 
 
@@ -169,7 +171,7 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, gro
         shown += [(label, each) for label, each, _ in lines]
         rows += [
             [
-                label,
+                None if is_single(contrast) and len(group) == 1 else label,
                 point(each, decimals, ratio),
                 interval(each, decimals, ratio),
                 None if each.se is None else number(each.se),
@@ -180,8 +182,8 @@ def _contrast_table(doc: Document, results: Results, comparison: Comparison, gro
             for label, each, other in lines
         ]
     model, status = named(contrast.model), _status(contrast)
-    if is_single(contrast):
-        caption = markup("{} under {} ({}).", "Contrasts" if rows[1:] else "The contrast", model, status)
+    if len(group) > 1:
+        caption = markup("Contrasts under {} ({}).", model, status)
     else:
         caption = markup("{}, under {} (contrast {}, {}).", contrast.description, model, named(name), status)
     header: list[object] = ["Contrast" if is_single(contrast) else "For", "Estimate"]

@@ -70,8 +70,8 @@ def checking(comparison: Comparison) -> Markup:
         "Kaplan–Meier curves": any(each.kaplan_meier for each in assessed),
     }
     used = listing(tool for tool, present in tools.items() if present)
-    changes = listing((variant.change for variant in comparison.sensitivity.values()), 12)
-    unit = named(comparison.unit) if comparison.unit else "row"
+    changes = shared.shortened("; ".join(variant.change for variant in comparison.sensitivity.values()), 600)
+    unit = named(comparison.influence.unit) if comparison.influence and comparison.influence.unit else "row"
     return joined(
         [
             used and f"Adequacy was examined with {used}.",

@@ -75,7 +75,7 @@ def fits(comparison: Comparison) -> dict[str, Fit]:
 
 
 def model_label(comparison: Comparison, name: str) -> str:
-    """For a column of a table, where long names would crowd out the numbers."""
+    """For tables and figures, where long names would crowd out the numbers."""
     if max(map(len, comparison.models)) <= _LONGEST_LABEL:
         return name
     return {comparison.reduced: "Simpler", comparison.full: "Larger"}.get(name, name)

@@ -34,8 +34,8 @@ def _deletions(influence: Influence) -> list[tuple[float, str]]:
     return sorted((value, unit) for unit, value in influence.g2_without.items() if value is not None)
 
 
-def influence_words(comparison: Comparison, influence: Influence) -> Markup:
-    noun = named(comparison.unit) if comparison.unit else "row"
+def influence_words(influence: Influence) -> Markup:
+    noun = named(influence.unit) if influence.unit else "row"
     deletions, tried = _deletions(influence), len(influence.g2_without)
     scope = f"{tried:,} in all" if influence.complete else f"the {tried:,} that matter most"
     said: list[object] = [markup("Both models were refitted without one {} at a time ({}).", noun, scope)]
@@ -45,16 +45,16 @@ def influence_words(comparison: Comparison, influence: Influence) -> Markup:
         (low, lowest), (high, highest) = deletions[0], deletions[-1]
         pattern = "{}, which is {} with all the data, ranges from {} (without {noun} {}) to {} (without {noun} {})."
         numbers = (fixed(influence.observed), fixed(low), named(lowest), fixed(high), named(highest))
-        said.append(markup(pattern, influence.statistic, *numbers, noun=comparison.unit or "row"))
+        said.append(markup(pattern, influence.statistic, *numbers, noun=influence.unit or "row"))
     if influence.flips:
         flips = shared.names(influence.flips, 12, " or ")
-        said.append(markup("**The conclusion changes** without {} {}.", comparison.unit or "row", flips))
+        said.append(markup("**The conclusion changes** without {} {}.", influence.unit or "row", flips))
     elif influence.threshold is not None:
         said.append(f"None takes it across {fixed(influence.threshold)}, where the conclusion would change.")
     return joined(said)
 
 
-def influence_figure(doc: Document, comparison: Comparison, influence: Influence) -> Markup:
+def influence_figure(doc: Document, influence: Influence) -> Markup:
     if not (deletions := _deletions(influence)):
         return Markup()
     heights = np.array([value for value, _ in deletions])
@@ -62,7 +62,7 @@ def influence_figure(doc: Document, comparison: Comparison, influence: Influence
     # Both ends in full, where the influential units are, and an even sample between them.
     ends = np.minimum(ranks, ranks[::-1]) < _MOST_POINTS // 4
     kept = ends | (ranks % (1 + 2 * len(ranks) // _MOST_POINTS) == 0)
-    unit = comparison.unit or "row"
+    unit = influence.unit or "row"
     axes = figures.panel(f"Without each {unit}", "Deletions, in order", influence.statistic, figures.HALF, 1.7, 0.55)
     axes.plot(ranks[kept] + 1, heights[kept], **SERIES[0].points, markersize=2 if len(ranks) > 60 else 3.5)
     if influence.observed is not None:

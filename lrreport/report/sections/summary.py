@@ -80,13 +80,12 @@ def doubt(comparison: Comparison) -> Markup:
 def instability(comparison: Comparison) -> Markup:
     """What overturns the conclusion, if anything does."""
     variants = [name for name, variant in comparison.sensitivity.items() if variant.flips]
-    units = comparison.influence.flips if comparison.influence else []
-    noun = comparison.unit or "row"
+    units, unit = (comparison.influence.flips, comparison.influence.unit) if comparison.influence else ([], None)
     causes = [
         variants
         and markup("under the sensitivity {} {}", "analyses" if variants[1:] else "analysis", shared.names(variants)),
-        len(units) == 1 and markup("without {} {}", noun, named(units[0])),
-        len(units) > 1 and f"without any one of {counted(len(units), 'unit' if comparison.unit else 'row')}",
+        len(units) == 1 and markup("without {} {}", unit or "row", named(units[0])),
+        len(units) > 1 and f"without any one of {counted(len(units), 'unit' if unit else 'row')}",
     ]
     said = joined(causes, ", and ")
     return markup("**The conclusion is not stable:** it changes {}.", said) if said else said
