@@ -138,8 +138,9 @@ def _rests_on_few_groups(tested: Tested) -> bool:
     larger, nesting = tested.fits[1], tested.pair.nesting
     if (clusters := larger.model.clusters) is None or nesting is None or nesting.directions is None:
         return False
-    df = larger.assembled.small_sample_df(larger.theta, nesting.directions)
-    return df < _FEW_GROUPS if df else 1 < clusters.max() + 1 < _FEW_GROUPS
+    if 1 < clusters.max() + 1 < _FEW_GROUPS:  # a variance estimated at zero would hide this from Satterthwaite's rule
+        return True
+    return (larger.assembled.small_sample_df(larger.theta, nesting.directions) or np.inf) < _FEW_GROUPS
 
 
 def _closed_form_tests(tested: Tested, valid: set[Calibration], headline: str, *, beside: bool) -> dict[str, Any]:

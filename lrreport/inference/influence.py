@@ -81,7 +81,7 @@ def _refit(
 ) -> tuple[Array, Array]:
     kept = (groups != deleted[:, None]).astype(float)
     one, other = (Sample(sample.y, sample.weigh(kept)) for sample in samples)
-    statistic, fits = refit_pair(models, embedding, (one, other), starts, 1e-8)
+    statistic, fits = refit_pair(models, embedding, (one, other), starts, 1e-6)
     return statistic, fits.theta
 
 
