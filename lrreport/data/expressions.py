@@ -21,8 +21,6 @@ from lrreport.errors import InputError, listing, suggestion, wrong
 from lrreport.plan.fields import number_in
 from lrreport.plan.syntax import Binary, Call, Missing, Name, Node, Number, Text, Unary, Values, columns_in, constant
 
-__all__ = ["condition", "evaluate", "level_of", "numbers", "rows_named"]
-
 Floats = NDArray[np.float64]
 Vector = Floats | BooleanArray | pd.Categorical
 Special = Callable[[Call], pd.Series | None]

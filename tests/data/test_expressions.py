@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lrreport.data.expressions import evaluate, level_of, numbers
+from lrreport.data.expressions import evaluate, numbers
+from lrreport.data.levels import level_of
 from lrreport.data.rows import narrow
 from lrreport.errors import InputError
 from lrreport.plan.grammar import parse_expression
