@@ -121,6 +121,9 @@ class _Mask:
         true = self.true
         if true is None:
             true = np.array([self.blinder.true.get(unit, -1) for unit in (() if ids is None else ids)], dtype=int)
+            if not (true >= 0).any():
+                cause = f"These data lack {plan.allocation!r} and share no unit with it, so they cannot be blinded."
+                raise wrong(cause, "Give them and the main data one `unit`, or `join` the allocation to them.")
         known = true >= 0
         if (units := known.sum() if ids is None else len(np.unique(ids.codes[known]))) < _FEWEST_JUDGED:
             return

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lrreport.errors import InputError
 from lrreport.plan.load import load_plan
 from lrreport.planning.blinding import blinded_datasets
 from tests.audit.study import contents
@@ -109,3 +110,12 @@ def test_a_crossover_keeps_both_groups_in_each_unit():
     found = blinded_datasets(load_plan(plan), frame)["data"].frame
     assert (found.groupby("id", observed=True)["arm"].nunique() == 2).all()
     assert (found["arm"][::2] == "a").mean() == 0.5
+
+
+def test_data_that_cannot_be_tied_to_the_allocation_are_refused(tmp_path):
+    plan, frame = repeated(np.repeat(["a", "b"], 40), datasets={"safety": {"file": str(tmp_path / "safety.csv")}})
+    frame.rename(columns={"arm": "received"}).to_csv(tmp_path / "safety.csv", index=False)
+    plan["models"]["c"] = {"family": "gaussian", "formula": "y ~ received"}
+    plan["comparisons"]["safety"] = {"models": ["a", "c"], "data": "safety"}
+    with pytest.raises(InputError, match="cannot be blinded"):
+        blinded_datasets(load_plan(plan), frame)
