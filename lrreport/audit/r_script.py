@@ -10,7 +10,7 @@ import pandas as pd
 from lrreport.audit.r_models import fit_call, has_spline, is_censored, is_dependent, obstacle
 from lrreport.audit.r_syntax import Syntax, string, strings, value
 from lrreport.data.dataset import Dataset
-from lrreport.data.expressions import level_of
+from lrreport.data.levels import level_of
 from lrreport.plan import schema
 from lrreport.plan.syntax import Call, Node, columns_in
 from lrreport.planning.declared import columns_behind

@@ -11,6 +11,7 @@ from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError, listing
 from lrreport.inference.analysis import Analysed, analyse
 from lrreport.inference.multiplicity import CONFIRMATORY, with_adjusted
+from lrreport.inference.selection.records import gravest_first
 from lrreport.parallel import Workers
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
@@ -169,7 +170,6 @@ def _with_findings(results: Results, standing: Standing) -> Results:
         remedy = "Report it as such, beside the registered result."
         section, _, name = key.partition(".")
         record = sections[section][name]
-        findings = [*record.findings, Finding(code="deviation", severity="warning", message=message, remedy=remedy)]
-        findings.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
-        sections[section][name] = record.model_copy(update={"findings": findings})
+        finding = Finding(code="deviation", severity="warning", message=message, remedy=remedy)
+        sections[section][name] = record.model_copy(update={"findings": gravest_first([*record.findings, finding])})
     return results.model_copy(update=sections)

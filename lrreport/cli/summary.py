@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lrreport.errors import counted
+from lrreport.report.numbers import decimals_for, fixed
 from lrreport.results import Results
 from lrreport.results.base import Estimate, Finding
 from lrreport.results.comparison import Comparison, Contrast
-from lrreport.results.text import CALIBRATIONS, estimate_text, p_text
+from lrreport.results.text import CALIBRATIONS, p_text
 
 if TYPE_CHECKING:
     from lrreport.results.power import Power, Rate
@@ -98,9 +99,22 @@ def _contrast(contrast: Contrast) -> Iterator[str]:
     claim = [f"alternative: {contrast.alternative}"] if contrast.alternative != "two-sided" else []
     claim += [] if contrast.margin is None else [f"margin: {contrast.margin:g}"]
     yield f"  {contrast.description} ({'; '.join([f'{100 * contrast.level:g}% interval', *claim])})"
+    decimals = decimals_for(contrast.rows.values())
     for key, row in list(contrast.rows.items())[:_MOST_SHOWN]:
         tests = [p_text(row.p), *_adjusted(row)] if claim or contrast.prespecified else []
-        yield f"    {'' if key == 'all' else key + ': '}{', '.join([estimate_text(row), *tests])}"
+        yield f"    {'' if key == 'all' else key + ': '}{', '.join([_estimate(row, decimals), *tests])}"
+
+
+def _estimate(row: Estimate, decimals: int | None) -> str:
+    """In ASCII, since a terminal that lacks the report's minus sign would lose it."""
+
+    def shown(value: float | None, otherwise: str) -> str:
+        if value is None:
+            return otherwise
+        return f"{value:.3g}" if decimals is None else fixed(value, decimals).replace("−", "-")
+
+    limits = f" ({shown(row.lower, 'open')} to {shown(row.upper, 'open')})" if row.interval else ""
+    return shown(row.estimate, f"no estimate ({row.note})" if row.note else "no finite estimate") + limits
 
 
 def _findings(findings: list[Finding], *, notes: bool) -> Iterator[str]:

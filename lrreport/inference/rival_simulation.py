@@ -1,6 +1,5 @@
 """The log-likelihood difference of two non-nested models, in data simulated from each in turn (Williams, 1970)."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
+from lrreport.assembly.inverses import INVERSES
 from lrreport.errors import InputError
 from lrreport.inference.bootstrap import NullLaw, replicate_blocks
 from lrreport.inference.comparability import same
@@ -19,13 +19,6 @@ from lrreport.likelihood.newton import ROUGH
 from lrreport.plan.syntax import Call, Name
 from lrreport.results.base import Curve
 from lrreport.results.prediction import SimulatedDifference
-
-_UNDO: dict[str, Callable[[Array], Array]] = {
-    "log": np.exp,
-    "log1p": np.expm1,
-    "log2": np.exp2,
-    "log10": partial(np.power, 10.0),
-}
 
 
 def simulate_rivals(first: Fitted, second: Fitted, context: Context) -> dict[str, SimulatedDifference]:
@@ -60,8 +53,8 @@ def _as_read_by(rival: Assembled, source: Assembled, y: Array) -> tuple[Array, A
     match source.response.node:
         case Name(column):
             observed = y
-        case Call(function, (Name(column),)) if function in _UNDO:
-            observed = _UNDO[function](y)
+        case Call(function, (Name(column),)) if function in INVERSES:
+            observed = INVERSES[function](y)
         case _:
             column = ""
     frame, alike = source.rows.frame, same(source.response.y, rival.response.y)

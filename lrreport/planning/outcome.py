@@ -1,6 +1,5 @@
 """A simulated response, written back into the columns that the plan reads it from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
+from lrreport.assembly.inverses import INVERSES
 from lrreport.data.expressions import evaluate
 from lrreport.errors import wrong
 from lrreport.plan.schema import Column, Model
@@ -15,14 +15,6 @@ from lrreport.plan.syntax import Binary, Call, Name, Node, columns_in
 from lrreport.planning.truth import Truth
 
 Columns = dict[str, pd.Categorical | Array]
-
-_INVERSES: dict[str, Callable[[Array], Array]] = {
-    "I": np.positive,
-    "log": np.exp,
-    "log1p": np.expm1,
-    "log2": np.exp2,
-    "log10": lambda values: 10**values,
-}
 
 
 def simulated_columns(spec: Model) -> tuple[str, ...]:
@@ -36,7 +28,7 @@ def simulated_columns(spec: Model) -> tuple[str, ...]:
             return time, *columns_in(status)
         case Name(name) | Call("I", (Binary("-", Name(name), _),)):
             return (name,)
-        case Call(function, (Name(name),)) if function in _INVERSES:
+        case Call(function, (Name(name),)) if function in INVERSES:
             return (name,)
         case Call("I" | "factor" | "cut") as node if spec.family in ("binomial", "ordinal", "multinomial"):
             if len(names := columns_in(node)) == 1:
@@ -88,7 +80,7 @@ class Outcome:
             case Call("I", (Binary("-", _, origin),)):
                 return {first: y + evaluate(origin, self.frame).to_numpy(float)}
             case Call(function):
-                return {first: _INVERSES[function](y)}
+                return {first: INVERSES[function](y)}
         return {first: y}
 
     def _giving(self, name: str, categories: Array, wanted: Array) -> pd.Categorical | Array:

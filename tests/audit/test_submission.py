@@ -97,6 +97,19 @@ def test_the_r_script_reproduces_the_numbers_and_notices_a_wrong_one(tmp_path, r
     )
 
 
+def test_the_r_script_leaves_out_a_contrast_that_moves_a_derived_column(tmp_path):
+    plan = many_models(tmp_path)
+    plan["comparisons"] = {"rate": plan["comparisons"]["rate"]}
+    plan["models"] = {name: plan["models"][name] for name in ("rate 0", "rate 1")}
+    plan["models"]["rate 1"]["formula"] += " + x"
+    plan["comparisons"]["rate"]["contrasts"]["slope"] = {"compare": {"x": [1.5, 0.5]}}
+    del plan["datasets"]
+    loaded = load_plan(plan)
+    names = {name: Path(name).name for name in data_files(loaded.plan)}
+    script = CrossCheck(loaded.plan, lrreport.run(plan), Inputs().load(loaded)[1], names).script()
+    assert b"effect: all" in script and b"slope: all" not in script
+
+
 def test_submitted_names_are_plain_and_distinct():
     names = ["features/Main test.csv", "features/main_test.csv", "data/../A.b.XPT.gz", "data/" + "x" * 99 + ".csv", "ü"]
     found = list(map(submitted_name, names))

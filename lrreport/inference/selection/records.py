@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from lrreport.assembly.assembled import Assembled
 from lrreport.data.analysis_set import AnalysisSet
@@ -12,9 +12,11 @@ from lrreport.inference.pair import assemble_together
 from lrreport.plan import schema
 from lrreport.plan.formula import Term
 from lrreport.plan.load import LoadedPlan
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, Severity
 
-SEVERITIES = ("error", "warning", "note")
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(dict.fromkeys(findings), key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 def on_common_rows(loaded: LoadedPlan, dataset: Dataset, key: str) -> list[Assembled]:
@@ -44,7 +46,7 @@ def check_unrestricted(model: Assembled) -> None:
 
 
 def shared_fields(spec: schema.Analysis, rows: AnalysisSet, findings: Iterable[Finding]) -> dict[str, Any]:
-    found = sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
+    found = gravest_first(findings)
     return {
         "question": spec.question,
         "verdict": "refused" if found and found[0].severity == "error" else "valid",

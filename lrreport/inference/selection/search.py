@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lrreport import limits
 from lrreport.arrays import Array
 from lrreport.assembly.assembled import Assembled
 from lrreport.assembly.kinds import assemble
@@ -43,8 +44,6 @@ from lrreport.results.base import Finding
 from lrreport.results.selection import OverallTest, Search, Step, Visited
 
 SELECTED = "selected model"
-MOST_MODELS = 20_000  # in one search
-MOST_WORK = 1e13  # nominal nanoseconds, with all the replicates
 _FOLDS = 10
 _CHECK_BUDGET = 2e10  # nominal nanoseconds for cross-validation
 
@@ -273,7 +272,7 @@ def _size(scope: Scope, direction: str) -> int:
     for depth, level in enumerate(scope.levels() if direction == "all" else (), 1):
         count += len(level)
         # The next level is not formed if it must be too large: each of its subsets has at most `depth` parents.
-        if count + scope.droppable(level).sum() / depth > MOST_MODELS:
+        if count + scope.droppable(level).sum() / depth > limits.SEARCH_MODELS:
             count = 2**terms
             break
     _check_size(terms, count, direction)
@@ -281,18 +280,18 @@ def _size(scope: Scope, direction: str) -> int:
 
 
 def _check_size(terms: int, count: int, direction: str) -> None:
-    if count > MOST_MODELS:
+    if count > limits.SEARCH_MODELS:
         size = f"{count:,}" if count < 10**15 else f"10^{len(str(count)) - 1}"
         raise wrong(
-            f"This search among {terms:,} terms could fit {size} models, and the limit is {MOST_MODELS:,}.",
+            f"This search among {terms:,} terms could fit {size} models, and the limit is {limits.SEARCH_MODELS:,}.",
             "Move terms into `lower` or out of `upper`" + (", or search backward." if direction == "all" else "."),
         )
 
 
 def _check_work(procedure: repeated.Procedure, context: Context) -> None:
     searches = 1 + context.replicates(procedure.cost)
-    if searches * procedure.cost > MOST_WORK:
-        most = int(MOST_WORK / procedure.scope.model.cost)
+    if searches * procedure.cost > limits.SEARCH_WORK:
+        most = int(limits.SEARCH_WORK / procedure.scope.model.cost)
         raise wrong(
             f"Up to {procedure.models:,} models in each of {counted(searches, 'search', 'searches')} make "
             f"{searches * procedure.models:,} fits, and for a model of this size the limit is {most:,}.",

@@ -15,8 +15,8 @@ from lrreport.inference.describe import stated_fit
 from lrreport.inference.pair import Pair, pair_of
 from lrreport.inference.prepared import Done
 from lrreport.inference.selection.records import (
-    SEVERITIES,
     check_unrestricted,
+    gravest_first,
     is_margin,
     on_common_rows,
     shared_fields,
@@ -131,8 +131,9 @@ def _gathered(rows: Mapping[str, TermRow]) -> Iterator[Finding]:
         for finding in row.findings:
             by_code.setdefault(finding.code, []).append((term, finding))
     for found in by_code.values():
-        term, gravest = min(found, key=lambda each: SEVERITIES.index(each[1].severity))
-        if len({other for other, finding in found if finding == gravest}) == len(rows):
+        gravest = gravest_first(finding for _, finding in found)[0]
+        term, *alike = dict.fromkeys(other for other, finding in found if finding == gravest)
+        if 1 + len(alike) == len(rows):
             yield gravest
         else:
             others = [other for other in dict(found) if other != term]
