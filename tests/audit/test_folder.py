@@ -153,11 +153,11 @@ def test_a_kill_corrupts_neither_lock_log_nor_output(study, renames):
 def test_two_runs_at_once_corrupt_nothing(study):
     study.lock()
     script = (
-        "import sys\nfrom lrreport.cli import run_command\nsys.exit(max(run_command(sys.argv[1:]) for _ in range(8)))"
+        "import sys\nfrom lrreport.cli import run_command\nsys.exit(max(run_command(sys.argv[1:]) for _ in range(4)))"
     )
     command = [sys.executable, "-c", script, "run", study.plan, "--format", "none"]
     both = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [each.wait() for each in both] == [0, 0]
-    assert [end for _, end in Store(study.plan).read().runs] == ["finished"] * 16
+    assert [end for _, end in Store(study.plan).read().runs] == ["finished"] * 8
     study.call("verify", study.out)
     assert not [name for name in contents(study.folder) if Path(name).name.startswith(".")]

@@ -311,3 +311,22 @@ def test_an_allocation_may_be_renamed_before_a_blinded_run(study):
     study.lock("--amend", "The file calls it group")
     results = study.run("--blind")
     assert (provenances(results), results["data"]["data"]["file"]) == (LOCKED, "trial.csv")
+
+
+def test_a_changed_table_search_or_candidate_set_has_its_registered_numbers_beside_it(study):
+    def extend(plan):
+        contrasts = {"risk": {"compare": {"arm": ["active", "placebo"]}}}
+        plan["tables"] = {"terms": {"model": "treated"}}
+        plan["searches"] = {"pick": {"lower": "covariates", "upper": "treated"}}
+        plan["candidates"] = {"set": {"models": ["covariates", "treated"], "contrasts": contrasts}}
+        plan["settings"]["replicates"] = 19
+
+    study.edit(extend)
+    study.lock()
+    first = study.run()
+    study.edit(probit)
+    registered = study.run()["registration"]["registered"]
+    assert f"arm: G² {first['tables']['terms']['rows']['arm']['g2']:.2f}" in registered["tables.terms"]["note"]
+    assert [registered["searches.pick"][key] for key in ("g2", "p")] == [first["searches"]["pick"]["g2"], 0.05]
+    estimates = first["candidates"]["set"]["contrasts"]["risk"]["treated"]["rows"]
+    assert estimates in registered["candidates.set"]["contrasts"].values()

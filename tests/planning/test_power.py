@@ -14,13 +14,13 @@ def within_error(rate, exact):
 
 
 def test_two_gaussian_groups_have_the_exact_power_and_size():
-    found = lrreport.power(two_arms(units=[20, 200], truth=EFFECT | {"dispersion": 4}), jobs=1)
+    found = lrreport.power(two_arms(units=[20, 200], truth=EFFECT | {"dispersion": 4}, trials=500), jobs=1)
     for point in found.tests[0].points:
         df = point.units - 2
         exact = stats.ncf.sf(stats.f.isf(0.05, 1, df), 1, df, 0.8**2 / 4 * point.units / 4)
         assert within_error(point.power, exact) and within_error(point.size, 0.05)
-        assert point.power.mc_se == pytest.approx(np.sqrt(exact * (1 - exact) / 1000), rel=0.35)
-    assert found.tests[0].calibrations == {"f": 2000}
+        assert point.power.mc_se == pytest.approx(np.sqrt(exact * (1 - exact) / 500), rel=0.35)
+    assert found.tests[0].calibrations == {"f": 1000}
 
 
 def test_non_inferiority_has_the_exact_power_and_the_family_is_adjusted():

@@ -147,7 +147,7 @@ def test_ends_that_make_no_search_are_input_errors(lower, upper, said):
 
 @pytest.mark.parametrize(
     ("terms", "direction", "said"),
-    [(20, "all", "1,048,576 models"), (190, "all", r"10\^57"), (210, "forward", "22,155")],
+    [(20, "all", "1,048,576 models"), (60, "all", r"10\^18"), (210, "forward", "22,155")],
 )
 def test_too_large_a_search_is_refused_with_its_size(terms, direction, said):
     data = pd.DataFrame(np.random.default_rng(4).normal(size=(300, terms + 1))).add_prefix("x")

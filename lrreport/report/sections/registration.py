@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from lrreport.errors import counted, listing
 from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named, sentence, strong
-from lrreport.report.numbers import fixed, p_value, whole, with_interval
+from lrreport.report.numbers import exact, fixed, p_value, whole, with_interval
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.outcome import outcome_of
@@ -143,16 +143,17 @@ def columns_table(doc: Document, data: dict) -> Markup:
 def keys_in_words(entry: dict, *left_out: str) -> Markup:
     """The keys of a plan's entry that have a value."""
 
-    def words(value: object) -> str:
+    def words(value: object, key: str) -> str:
+        if key == "compare" and isinstance(value, dict):
+            return ", ".join(f"{name} {words(a, '')} against {words(b, '')}" for name, (a, b) in value.items())
         if isinstance(value, dict):
-            return ", ".join(f"{key} {words(each)}" for key, each in value.items() if each is not None)
-        return (
-            " against ".join(map(words, value))
-            if isinstance(value, list)
-            else f"{value:g}"
-            if isinstance(value, float)
-            else str(value)
-        )
+            return f"({keys(value)})"
+        if isinstance(value, list):
+            return listing((words(each, "") for each in value), most=len(value))
+        return exact(value) if isinstance(value, float) else str(value)
 
-    stated = {key: value for key, value in entry.items() if key not in left_out and value not in (None, [], {})}
-    return joined((f"{key.replace('_', ' ')}: {words(value)}" for key, value in stated.items()), "; ")
+    def keys(part: dict) -> str:
+        stated = {key: value for key, value in part.items() if value not in (None, [], {})}
+        return "; ".join(f"{key}: {words(value, key)}" for key, value in stated.items())
+
+    return joined([keys({key.replace("_", " "): value for key, value in entry.items() if key not in left_out})])
