@@ -102,7 +102,7 @@ def test_a_test_that_fails_here_is_marked(compare, counts, sheet):
     assert compare(counts, sheet, *ARM, family="poisson", **chi2).codes["overdispersion"] == "warning"
     assert compare(counts, sheet, *ARM, data={"unit": "donor"}, **chi2).codes["dependence"] == "warning"
     mixed = (f"{terms} + (1 | donor)" for terms in ARM)
-    assert compare(counts, sheet, *mixed, family="poisson").codes["overdispersion"] == "warning"
+    assert compare(counts, sheet, *mixed, family="poisson", **chi2).codes["overdispersion"] == "warning"
     assert "miscalibrated" in compare(counts[:, 8:16], sheet[8:16], *ARM, dispersion="free", **chi2).codes
 
 

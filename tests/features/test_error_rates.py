@@ -37,6 +37,19 @@ def test_default_p_values_and_intervals_hold_their_rates(compare, design):
     assert 0.93 < ((lower < effect) & (effect < upper)).mean() < 0.975
 
 
+@pytest.mark.parametrize("design", ["within donors", "between donors"])
+def test_a_poisson_mixed_model_holds_its_rate_on_overdispersed_counts(compare, design):
+    rng, (donor, tissue) = np.random.default_rng(1), np.divmod(np.arange(24), 2)
+    sheet = pd.DataFrame({"donor": donor, "arm": donor % 2, "tissue": tissue}).map(lambda value: f"v{value}")
+    means = np.exp(rng.uniform(2, 6, (600, 1)) + rng.normal(0, 0.3, (600, 12))[:, donor])
+    counts = rng.poisson(means * rng.gamma(5, 0.2, means.shape))
+
+    found = compare(counts, sheet.assign(library=sheet.index.map("s{}".format)), *DESIGNS[design][2:], family="poisson")
+
+    assert found.codes["overdispersion"] == "note"
+    assert 0.025 < (found.table.p < 0.05).mean() < 0.075
+
+
 def drawn(count, prior_df=10, df=4):
     rng = np.random.default_rng(2)
     variance = 0.3 * prior_df / rng.chisquare(prior_df, count) * rng.chisquare(df, count) / df

@@ -49,6 +49,31 @@ def test_quadrature_has_its_exact_curvature(name):
     assert fit.model.local(theta[None], fit.sample).curvature[0] == pytest.approx(-differences, abs=1e-4)
 
 
+@pytest.mark.parametrize("estimation", ["ml", "reml"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        model("y ~ x + (1 + visit | patient)"),
+        model("y ~ 0 + offset(x) + (1 | patient)", dispersion="~ stage"),
+        model("y ~ x + stage", correlation=UNSTRUCTURED),
+        model("y ~ x", correlation=AR1, precision="w"),
+        model("y ~ x", correlation=EXCHANGEABLE),
+    ],
+)
+def test_sums_of_products_give_the_fits_that_the_rows_give(spec, estimation):
+    fit, rng = fitted(spec | {"estimation": estimation}), np.random.default_rng(1)
+    engine, members, start = fit.model, np.array([2, 0]), fit.theta[None] + 0.01
+    copies = rng.integers(0, 3, (3, len(DATA)))[:, engine.clusters].astype(float) if estimation == "ml" else None
+    sample = Sample(engine.simulate(fit.theta, rng, 3), copies)
+
+    quick = engine._climb_by_tallies(engine._tallies, sample, members, start, 1e-10, None, None)
+    plain = engine.climb_by_rows(sample, members, start, 1e-10, None, None)
+
+    assert quick.converged.all()
+    assert quick.loglik == pytest.approx(plain.loglik, abs=1e-7)
+    assert quick.theta == pytest.approx(plain.theta, abs=1e-4)
+
+
 @by_ml
 def test_weights_delete_and_repeat_whole_clusters(name):
     fit = fitted(MODELS[name])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.errors import counted
-from lrreport.inference.features.method import Method
+from lrreport.inference.features.method import OVERDISPERSION_REMEDY, Method
 from lrreport.inference.features.summary import median
 from lrreport.inference.features.testing import Tested
 from lrreport.inference.pair import Pair
@@ -51,11 +51,7 @@ def _overdispersion(pair: Pair, method: Method, ratio: float | None) -> Iterator
     counts = larger.spec.family == "poisson" or larger.response.trials is not None
     if ratio and ratio > _OVERDISPERSED and counts and not larger.is_quasi:
         allowed = method.scaled or method.calibration == "robust"
-        remedy = (
-            "Use `calibration: auto`."
-            if larger.is_plain
-            else "Use negative_binomial, or a random effect for each sample."
-        )
+        remedy = "Use `calibration: auto`." if larger.is_plain else OVERDISPERSION_REMEDY
         yield Finding(
             code="overdispersion",
             severity="note" if allowed else "warning",

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from lrreport.assembly.kinds import assemble
 from lrreport.errors import listing, wrong
 from lrreport.inference.applicability import TESTS, has_deviance_f, obstacle, refusal
-from lrreport.inference.features.strata import Strata, residual_df
+from lrreport.inference.features.strata import Strata, factors_of, residual_df
 from lrreport.inference.pair import Pair, pair_of
 from lrreport.plan import schema
 from lrreport.plan.families import POSITIVE
 from lrreport.results.base import Finding
 
+OVERDISPERSION_REMEDY = "Use negative_binomial, or a random effect for each sample."
 _MODERATED = ("negative_binomial", "gaussian", *POSITIVE)
 _NOT_BY_FEATURE = {
     "bootstrap": "the smallest p-values, on which a false discovery rate rests, would need millions of replicates each",
@@ -52,6 +53,9 @@ def choose(pair: Pair, stated: str | None, planned: schema.Calibration, settings
         return _refused(cause, f"Use `auto`, which chooses among {listing(valid)}.")
     if planned == "auto" and (refused := refusal(pair, planned, settings)):
         return refused
+    if planned == "auto" and _assumes_no_overdispersion(pair) and "robust" not in valid:
+        cause = f"The {pair.larger.spec.family} family allows no overdispersion, and the robust test cannot apply"
+        return _refused(f"{cause}: {obstacles['robust']}.", OVERDISPERSION_REMEDY)
     calibration, reason = (planned, "The plan names this calibration.") if planned != "auto" else _auto(pair, valid)
     fixed_scale = "dispersion" not in pair.larger.designs
     scaled = fixed_scale and has_deviance_f(pair) and (calibration == "f" or pair.larger.is_quasi)
@@ -92,11 +96,21 @@ def _obstacle(pair: Pair, strata: Strata, test: str, settings: schema.Settings) 
     return obstacle(pair, test, settings)
 
 
+def _assumes_no_overdispersion(pair: Pair) -> bool:
+    """Whether mean terms are tested in a mixed model of counts that gives a sample no variance of its own."""
+    larger, factors = pair.larger, factors_of(pair.larger.model)
+    counts = larger.spec.family == "poisson" or larger.response.trials is not None
+    coarse = factors and all(factor.levels < len(larger.rows) for factor in factors)
+    return bool(counts and coarse and pair.nesting and pair.nesting.in_mean_only)
+
+
 def _auto(pair: Pair, valid: list[schema.Calibration]) -> tuple[str, str]:
     if pair.larger.spec.sampling_weights:
         return "robust", "Sampling weights give no likelihood, so the variance comes from the spread between units."
     if pair.has("dependence"):
         return "robust", "Units repeat and neither model allows for it, so the variance comes from their spread."
+    if _assumes_no_overdispersion(pair):
+        return "robust", "The family allows no extra variation within units, so the variance comes from their spread."
     if "mixture" in valid:
         return "mixture", "The smaller model lies on a boundary."
     if "f" in valid:

@@ -190,7 +190,7 @@ def _by_block(
     work: Callable[[Block], Result], whole: Block, model: Model, cost: float, label: str, context: Context
 ) -> Result:
     """The blocks depend on the problem alone, so the results do not depend on the workers."""
-    count, size = len(whole.values), int(np.clip(min(100_000 / model.rows, 1e8 / cost), 8, 2000))
+    count, size = len(whole.values), int(np.clip(min(100_000 / model.rows, 5e8 / cost), 8, 2000))
     blocks = [
         Block(whole.values[piece], *(None if part is None else part[piece] for part in whole[1:]))
         for piece in pieces(count, cells=size)

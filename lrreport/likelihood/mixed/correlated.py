@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,33 +9,19 @@ from scipy import special
 from lrreport.arrays import Array
 from lrreport.likelihood.family import Family
 from lrreport.likelihood.mixed.correlations import Structure
-from lrreport.likelihood.mixed.gaussian import Covariance, GaussianModel
+from lrreport.likelihood.mixed.gaussian import Covariance
 from lrreport.likelihood.mixed.matrices import invert
+from lrreport.likelihood.mixed.patterned import PatternedModel
+from lrreport.likelihood.mixed.patterns import Pattern, patterns_of
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.predictor import Predictor
-
-
-class Pattern(NamedTuple):
-    """Units that were seen at the same visits, and so share one correlation matrix."""
-
-    visits: Array
-    rows: Array  # (units, visits)
-
-
-def patterns_of(units: Array, visits: Array) -> list[Pattern]:
-    order, sizes, patterns = np.lexsort((visits, units)), np.bincount(units), []
-    for size in np.unique(sizes):
-        rows = order[sizes[units[order]] == size].reshape(-1, size)
-        seen, kinds = np.unique(visits[rows], axis=0, return_inverse=True)
-        patterns += [Pattern(these, rows[kinds == kind]) for kind, these in enumerate(seen)]
-    return patterns
 
 
 class PatternCovariance(Covariance):
     def __init__(self, model: "CorrelatedResiduals", theta: Array, sample: Sample) -> None:
         self.model, self.basis, log_variances = model, model.predictors[1].basis, model.eta(theta, sample)[1]
         self.deviations, own = np.exp(log_variances / 2), theta[:, model.blocks["correlation"]]
-        self.matrices, self.changes = zip(*(model.structure.matrix(own, p.visits) for p in model.patterns), strict=True)
+        self.matrices, self.changes = zip(*(model.structure.matrix(own, p.marks) for p in model.patterns), strict=True)
         self.inverses, log_dets = zip(*map(invert, self.matrices), strict=True)
         self.log_det, by_row = (
             np.empty((len(theta), model.units)),
@@ -63,7 +48,7 @@ class PatternCovariance(Covariance):
         return traces
 
 
-class CorrelatedResiduals(GaussianModel):
+class CorrelatedResiduals(PatternedModel):
     """The dispersion's predictor gives each row's log variance. Weights must be the same throughout a unit."""
 
     def __init__(
@@ -89,14 +74,23 @@ class CorrelatedResiduals(GaussianModel):
 
     @property
     def width(self) -> int:
-        return (self.rows + sum(len(pattern.visits) ** 2 for pattern in self.patterns)) // 2 + 1
+        return (self.rows + sum(len(pattern.marks) ** 2 for pattern in self.patterns)) // 2 + 1
 
     @property
-    def cost(self) -> float:
+    def traits(self) -> Array:
+        return self.visits[None]
+
+    def dense(self, theta: Array, rows: Array) -> tuple[Array, Array]:
+        dispersion = self.predictors[1].take(rows)
+        deviations = np.exp((theta[:, self.blocks[dispersion.name]] @ dispersion.basis + dispersion.offset) / 2)
+        products = deviations[:, :, None] * deviations[:, None]
+        matrix, changes = self.structure.matrix(theta[:, self.blocks["correlation"]], self.visits[rows])
+        halves = (dispersion.basis[:, None, :, None] + dispersion.basis[:, None, None]) / 2
+        return matrix * products, np.concatenate([halves * matrix, changes]) * products
+
+    def cost_by_rows(self, weighted: bool) -> float:
         vectors = self.size + self.restricted * self.predictors[0].size * (self.size - self.predictors[0].size) / 2
-        matrices = sum(
-            2e4 + (size := len(p.visits)) ** 2 * (size / 4 + 20 * self.structure.size) for p in self.patterns
-        )
+        matrices = sum(2e4 + (size := len(p.marks)) ** 2 * (size / 4 + 20 * self.structure.size) for p in self.patterns)
         return 4 * (self.rows * vectors * 15 + matrices)
 
     def times(self, values: Array, matrices: Sequence[Array]) -> Array:
@@ -111,7 +105,7 @@ class CorrelatedResiduals(GaussianModel):
     def _roots(self, theta: Array, change: Callable[[Array], Array] = np.positive) -> list[Array]:
         """The upper triangular U with UᵀU = R for each pattern, passed through `change`."""
         own = theta[None, self.blocks["correlation"]]
-        matrices = (self.structure.matrix(own, pattern.visits)[0] for pattern in self.patterns)
+        matrices = (self.structure.matrix(own, pattern.marks)[0] for pattern in self.patterns)
         return [change(np.linalg.cholesky(matrix + 1e-13 * np.eye(matrix.shape[1])).mT) for matrix in matrices]
 
     def _whitened(self, values: Array, theta: Array, sample: Sample) -> Array:

@@ -16,6 +16,8 @@ class Sums:
 
     def __init__(self, groups: Array, count: int, columns: Array | None = None) -> None:
         self.count, self.rows, self.lead = count, len(groups), () if columns is None else (len(columns),)
+        self.run = self.rows // count  # the rows of each group, where they are as many and stand together
+        self.in_runs = columns is None and np.array_equal(groups, np.arange(count).repeat(self.run))
         columns = np.ones((1, self.rows)) if columns is None else columns
         if count * self.rows <= _DENSE_CELLS:
             self.matrix = columns[:, :, None] * (groups[:, None] == np.arange(count))
@@ -29,7 +31,9 @@ class Sums:
     def __call__(self, values: Array) -> Array:
         batch = values.shape[:-1]
         flat = (values if values.shape[-1] == self.rows else values.repeat(self.rows, axis=-1)).reshape(-1, self.rows)
-        if isinstance(self.matrix, np.ndarray):
+        if self.in_runs:
+            sums = flat.reshape(-1, self.run) @ np.ones(self.run)
+        elif isinstance(self.matrix, np.ndarray):
             sums = flat @ self.matrix
         else:
             sums = np.ascontiguousarray((self.matrix @ flat.T).reshape(*self.lead, self.count, len(flat)).mT)

@@ -1,6 +1,7 @@
 """Gaussian responses with mean Xβ and any covariance V(ψ), by maximum or restricted likelihood."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from lrreport.arrays import Array
 from lrreport.likelihood.mixed.dependent import shared_out, slopes_of, split_weights
 from lrreport.likelihood.mixed.matrices import invert, outer_sum
+from lrreport.likelihood.mixed.patterns import Parts
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.newton import Local, inverse_root
 
@@ -108,13 +110,17 @@ class GaussianModel(Model):
         solved, value, slopes, moves, information = self._by_row(theta, sample)
         basis, weighted = self.predictors[0].basis, solved.copied(solved.covariance.solve(moves))
         gradient = np.hstack([solved.copied(solved.weighted) @ basis.T, slopes.sum(axis=2).T])
-        cross, size = (weighted @ basis.T).swapaxes(0, 1), len(basis)
+        cross = (weighted @ basis.T).swapaxes(0, 1)
+        return self.local_of(theta, Parts(value, gradient, information, cross, outer_sum(moves, weighted)))
+
+    def local_of(self, theta: Array, parts: Parts) -> Local:
+        (value, gradient, information, cross, squares), size = parts, self.predictors[0].size
         ridge = 1e-12 * np.trace(information, axis1=1, axis2=2)[:, None, None]  # for columns that a deletion empties
         padded = np.where(np.isfinite(ridge) & (ridge > 0), information + ridge * np.eye(size), np.eye(size))
         curvature = np.empty((len(value), self.size, self.size))
         curvature[:, :size, :size], curvature[:, size:, :size] = information, cross
         curvature[:, :size, size:] = cross.mT
-        curvature[:, size:, size:] = (outer_sum(moves, weighted) + cross @ np.linalg.solve(padded, cross.mT)) / 2
+        curvature[:, size:, size:] = (squares + cross @ np.linalg.solve(padded, cross.mT)) / 2
         self.bend(np.broadcast_to(theta, gradient.shape), gradient, curvature)
         return Local(value, gradient, curvature)
 
@@ -132,6 +138,10 @@ class GaussianModel(Model):
         solved, _, slopes, _, _ = self._by_row(theta[None], sample)
         return np.vstack([self.predictors[0].basis * solved.copied(solved.weighted), slopes[:, 0]]).T
 
+    def covariance_gradient(self, theta: Array, sample: Sample) -> Callable[[Array], Array]:
+        """The gradient in ψ, as a function of points near θ."""
+        return lambda at: self._by_row(at, sample)[2].sum(axis=2).T
+
     def information(self, theta: Array, sample: Sample) -> Array:
         """β and ψ are orthogonal. For ψ it is the observed information with β profiled out.
 
@@ -145,7 +155,7 @@ class GaussianModel(Model):
             curvature[size:, size:] - through,
         )
         if size < self.size and self.rows < _MANY_ROWS:
-            slopes = slopes_of(lambda at: self._by_row(at, sample)[2].sum(axis=2).T, theta, self.steps(theta))
+            slopes = slopes_of(self.covariance_gradient(theta, sample), theta, self.steps(theta))
             observed = -(slopes + slopes.T) / 2 - through
             scale = np.sqrt(np.abs(np.diag(observed))) + 1e-300
             if np.isfinite(observed).all() and np.linalg.eigvalsh(observed / scale / scale[:, None])[0] > -1e-6:

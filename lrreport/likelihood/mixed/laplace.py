@@ -17,6 +17,7 @@ from lrreport.likelihood.newton import Fits, Local, Objective
 MOST_STEPS = 100
 _QUICK_ROUNDS = 8
 _SHIFT = 5e-4
+_NEAR = 0.1  # the longest move that one shared step may foretell
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,7 +75,22 @@ class Laplace(MixedModel):
         every = np.arange(members.max() + 1)
         memory = {"modes": np.zeros((len(every), self.effect_count)), "rounds": np.zeros(len(every))}
         climbing = Climbing(sample.y, sample.weights, sample.offsets, members=every, tolerance=tolerance, **memory)
+        shared = all(len(part) == 1 for part in (start, sample.y, *sample.offsets))
+        if shared and sample.weights is not None and len(members) > 3 and within is None and penalty is None:
+            start, climbing.modes[:] = self._foretold(start, sample.take(members))
         return super().climb(climbing, members, start, tolerance, within, penalty)
+
+    def _foretold(self, start: Array, sample: Sample) -> tuple[Array, Array]:
+        """Where members differ only in their weights, they share the work of a first step, and the modes."""
+        assert sample.weights is not None
+        whole = Sample(sample.y, sample.weights.max(axis=0, keepdims=True), sample.offsets)
+        modes = self.modes(start, split_weights(whole, self.clusters)[0], np.zeros((1, self.effect_count)))
+        curvature = self.local(start, whole).curvature[0]
+        if not np.isfinite(curvature).all() or np.linalg.eigvalsh(curvature)[0] < 1e-6:
+            return start, np.nan_to_num(modes)
+        gradients = np.nan_to_num(sample.weights / whole.weights) @ self.scores(start[0], whole)
+        steps = np.linalg.solve(curvature, gradients.T).T
+        return start + np.where(np.abs(steps).max(axis=1, keepdims=True) < _NEAR, steps, 0), modes
 
     def recalled(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """θ for each member, and where the search for its modes starts."""

@@ -11,6 +11,7 @@ from lrreport.likelihood.mixed.factor import Factor, Sums
 from lrreport.likelihood.mixed.gaussian import Covariance, GaussianModel
 from lrreport.likelihood.mixed.matrices import invert_small, times_small
 from lrreport.likelihood.mixed.model import MixedModel
+from lrreport.likelihood.mixed.patterned import PatternedModel
 from lrreport.likelihood.mixed.system import Effects, System
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import Fits, Objective
@@ -43,7 +44,7 @@ class EffectsCovariance(Covariance):
         return np.concatenate([self.basis[:, None] * (self.present - leverage), *effects])
 
 
-class LinearMixed(GaussianModel, MixedModel):
+class LinearMixed(PatternedModel, MixedModel):
     def __init__(
         self, family: Family, predictors: Sequence[Predictor], factors: Sequence[Factor], restricted: bool = False
     ) -> None:
@@ -59,9 +60,21 @@ class LinearMixed(GaussianModel, MixedModel):
         return (self.rows + self.layout.cells) * 2
 
     @property
-    def cost(self) -> float:
+    def traits(self) -> Array | None:
+        return self.factors[0].basis if len(self.factors) == 1 else None
+
+    def dense(self, theta: Array, rows: Array) -> tuple[Array, Array]:
+        (factor,), dispersion, same = self.factors, self.predictors[1].take(rows), np.eye(len(rows))
+        residual = np.exp(theta[:, self.blocks[dispersion.name]] @ dispersion.basis + dispersion.offset)[:, None] * same
+        basis, (lines, columns) = factor.basis[:, rows], factor.entries
+        loadings = factor.root(theta[:, self.blocks[factor.name]]).mT @ basis
+        half = basis[lines, None, :, None] * loadings.swapaxes(0, 1)[columns, :, None]
+        slopes = np.concatenate([dispersion.basis[:, None, None] * residual, half + half.mT])
+        return residual + loadings.mT @ loadings, slopes
+
+    def cost_by_rows(self, weighted: bool) -> float:
         work = self.size * (1 + self.restricted * 2) * sum(factor.width for factor in self.factors)
-        if self._condensed:
+        if self._condensed and not weighted:
             return 3e4 + 10 * self.rows + 25 * work * self._condensed.rows
         return 1e5 + 6 * (15 * work * self.rows + self.layout.cost)
 
@@ -87,17 +100,17 @@ class LinearMixed(GaussianModel, MixedModel):
             return None
         return Condensed(self)
 
-    def climb(
+    def climb_by_rows(
         self,
         sample: Sample,
         members: Array,
         start: Array,
         tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
+        within: Array | None,
+        penalty: Objective | None,
     ) -> Fits:
         if not self._condensed or sample.weights is not None or any(part.shape[1] > 1 for part in sample.offsets[1:]):
-            return super().climb(sample, members, start, tolerance, within, penalty)
+            return super().climb_by_rows(sample, members, start, tolerance, within, penalty)
         fits = self._condensed.climb(self._condensed.sample(sample), members, start, tolerance, within, penalty)
         return Fits(fits.theta, fits.loglik + self.constant(start, sample), fits.converged)
 

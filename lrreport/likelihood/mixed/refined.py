@@ -11,10 +11,11 @@ from lrreport.likelihood.mixed.dependent import split_weights
 from lrreport.likelihood.mixed.factor import Factor
 from lrreport.likelihood.mixed.quadrature import Quadrature
 from lrreport.likelihood.model import Sample
-from lrreport.likelihood.newton import EXACT, ROUGH, Fits, Local, Objective
+from lrreport.likelihood.newton import EXACT, Fits, Local, Objective
 from lrreport.likelihood.predictor import Predictor
 
 _POINTS = (1, 5, 9, 15, 25, 41, 65, 100)
+_FIRST_TOLERANCE = 1e-4  # of a climb by Laplace, which may only be the way to a start
 _HOPELESS = 0.03  # an exact fit has failed if the last two rules differ by this much, as a vast variance makes them
 
 
@@ -77,15 +78,19 @@ class Refined(Quadrature):
     ) -> Fits:
         """Climb with a first rule, and then on with more points for as long as more are needed.
 
-        Members that share a start take the rule that the first needs there. Others begin roughly, by Laplace.
+        Members that share a start take the rule that the first needs there, and a refit that stays near it keeps that
+        rule. Others begin roughly, by Laplace.
         """
         first = int(self.needed(start, sample.take(members[:1]), tolerance)[0][0]) if len(start) == 1 else 1
-        reached = max(tolerance, ROUGH) if first == 1 else tolerance
+        reached = max(tolerance, _FIRST_TOLERANCE) if first == 1 else tolerance
         fits = self._rules[first].climb(sample, members, start, reached, within, penalty)
         # The Laplace approximation can run away where the integral does not, as with pairs of binary responses.
         strayed = (~fits.converged | (np.abs(fits.theta[:, -1]) > 5)) & (first == 1)
         fits.theta[strayed] = np.broadcast_to(start, fits.theta.shape)[strayed]
-        needed, errors = self.needed(fits.theta, sample.take(members), tolerance, first)
+        needed, errors = np.full(len(members), first), np.zeros(len(members))
+        near = np.abs(fits.theta - start).max(axis=1) < 0.1 * np.minimum(np.abs(start[:, -1]), 1)
+        if (moved := np.flatnonzero(~(near & (first > 1) & (tolerance > EXACT)))).size:
+            needed[moved], errors[moved] = self.needed(fits.theta[moved], sample.take(members[moved]), tolerance, first)
         needed[strayed] = np.maximum(needed[strayed], _POINTS[1])
         for points, rule in self._rules.items():
             if (chosen := np.flatnonzero(needed == points)).size and (points > first or tolerance < reached):

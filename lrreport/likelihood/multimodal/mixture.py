@@ -28,7 +28,7 @@ from lrreport.likelihood.regression import Regression
 DISPERSION_RATIO = 100.0
 """No continuous component's dispersion is more than this many times another's. Without a bound there is no maximum."""
 
-_SOFT, _STIFF = 30.0, 1e7  # of the wall at that bound: while starts compete, and for the answer
+_SOFT, _FIRM, _STIFF = 30.0, 3e3, 1e7  # of the wall at that bound: while starts compete, for replicates, for answers
 _FINALISTS = 4
 _BINS, _FINE_BINS = 36, 50  # for each added component; the second where one may be narrow
 _CLOSE = 1.0  # of log-likelihood: binning and the soft wall can misrank two maxima by about this
@@ -140,7 +140,11 @@ class MixtureRegression(Regression):
             return replace(fits, theta=self.packed(self.components(fits.theta)))
 
     def _finish(self, sample: Sample, members: Array, theta: Array, tolerance: float) -> Fits:
-        return self.climb(sample, members, theta, tolerance, penalty=self._wall(_STIFF))
+        """A climb that meets the stiff wall from inside zigzags along it, so a firm one leads the way."""
+        fits = self.climb(sample, members, theta, max(tolerance, ROUGH * self.is_bounded), penalty=self._wall(_FIRM))
+        if tolerance < ROUGH and self.is_bounded:
+            return self.climb(sample, members, fits.theta, tolerance, penalty=self._wall(_STIFF))
+        return fits
 
     @cached_property
     def _coarse(self) -> "MixtureRegression | None":

@@ -1,1 +1,0 @@
-from lrreport.assembly.mixed.correlated import Correlated  # noqa: F401

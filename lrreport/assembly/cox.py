@@ -1,1 +1,0 @@
-from lrreport.assembly.survival.cox import Cox  # noqa: F401
