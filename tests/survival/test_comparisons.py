@@ -251,3 +251,9 @@ def test_a_cox_model_with_no_terms_takes_sampling_weights_and_repeated_units():
     assert (result.calibration, result.g2, result.tests.robust.df) == ("robust", None, 2)
     row = result.contrasts["it"].rows["all"]
     assert 0 < row.lower < row.estimate < row.upper < 1
+
+
+def test_a_cox_models_robust_test_ignores_the_scale_of_the_weights():
+    results = [arm_test("cox", keys={"sampling_weights": "w"}, data=DATA.assign(w=DATA.w * by)) for by in (1, 1000)]
+    assert results[0].verdict == "valid"
+    assert results[1].p == pytest.approx(results[0].p)

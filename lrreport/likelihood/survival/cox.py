@@ -142,6 +142,15 @@ class PartialLikelihood(Model):
             line += (fit.expected(sets.weight * means) - sets.events * sets.at_event(means))[0]
         return scores.T
 
+    def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
+        """√E (x − x̃), for a row's expected events E and the risk sets' mean x̃ over them. No leverage exceeds one."""
+        fit = self.competition(theta[None], sample)
+        expected = fit.expected(fit.sets.weight)[0]
+        lines = self.basis * expected
+        for line, means in zip(lines, fit.means.swapaxes(0, 1), strict=True):
+            line -= fit.expected(fit.sets.weight * means)[0]
+        return (lines / np.sqrt(np.where(expected > 1e-12 * expected.max(), expected, np.inf))).T, np.arange(self.rows)
+
     def _baseline(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """Each row's relative hazard, and the baseline hazard summed up to each slot, through all the strata.
 
