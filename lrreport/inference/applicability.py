@@ -4,6 +4,7 @@ from typing import get_args
 
 from lrreport.errors import listing
 from lrreport.inference.pair import Pair
+from lrreport.inference.structure import spans_units
 from lrreport.plan.schema import Calibration, Settings
 from lrreport.results.base import Finding
 
@@ -19,6 +20,8 @@ def obstacle(pair: Pair, test: str, settings: Settings) -> str | None:
     if test in ("chi2", "mixture", "bootstrap", "vuong") and not larger.has_likelihood:
         return f"a {larger.objective} gives the data no probability"
     if nesting is None:
+        if larger.rows.units_repeat and spans_units(larger) != spans_units(pair.smaller):
+            return "only one of the models has a coefficient for each unit, and so fits each unit by its own rows"
         summable = "density by unit" not in lacks and pair.blocks.max() > 1 and larger.objective == "likelihood"
         return None if summable else f"the {larger.objective} is not a sum over independent units"
     if test == "bootstrap":

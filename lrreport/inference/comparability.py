@@ -128,6 +128,8 @@ def _offsets(first: Assembled, second: Assembled) -> Outcome:
 def _censoring(first: Assembled, second: Assembled) -> Outcome:
     words = first.response.censoring_words
     if not same(first.response.censoring, second.response.censoring):
+        if words == second.response.censoring_words and not same(first.response.observed, second.response.observed):
+            return Outcome("It cannot be compared, since the responses differ.", "failed")
         return _refuse(
             "censoring_mismatch",
             f"The models differ in what could be observed. In {first.name!r}: {words}. "

@@ -17,10 +17,10 @@ from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Targets, settings_of
 from lrreport.inference.describe import describe_fit, differences, stated_fit
 from lrreport.inference.influence import Deletions, Without, contrast_without, delete_units, summarise_influence
-from lrreport.inference.intervals import default_variance
 from lrreport.inference.pair import Pair, prepare_pair
 from lrreport.inference.prediction import PreparedPrediction, prepare_prediction
 from lrreport.inference.prepared import Done
+from lrreport.inference.reference import default_variance
 from lrreport.inference.restrictions import restrictions
 from lrreport.inference.sensitivity import instability, run_variant, with_contrast_flips
 from lrreport.inference.tested import Tested
@@ -60,21 +60,16 @@ class PreparedComparison:
             predictions, found = self.prediction.run(tested, context)
             fields, findings = fields | predictions, findings + found
         first, second = (fields["fits"][name].loglik for name in self.spec.models)
-        return Done(
-            Comparison(
-                **dict(outline(self.spec, self.pair, [*tested.findings, *findings]))
-                | fields
-                | {
-                    "loglik_difference": None if first is None else second - first,
-                    "g2": tested.g2,
-                    "calibration": tested.calibration,
-                    "calibration_reason": tested.reason,
-                    "p": tested.p,
-                    "tests": tested.tests,
-                }
-            ),
-            digests=self.prediction.digests if self.prediction else {},
-        )
+        fields |= {
+            "loglik_difference": None if first is None else second - first,
+            "g2": tested.g2,
+            "calibration": tested.calibration,
+            "calibration_reason": tested.reason,
+            "p": tested.p,
+            "tests": tested.tests,
+        }
+        record = Comparison(**dict(outline(self.spec, self.pair, [*tested.findings, *findings])) | fields)
+        return Done(record, digests=self.prediction.digests if self.prediction else {})
 
     def _examine(self, tested: Tested, context: Context) -> tuple[dict[str, Any], list[Finding]]:
         """Everything beside the test: the fits, the contrasts and how far they can be trusted."""

@@ -17,8 +17,9 @@ from lrreport.inference.contrast_targets import (
     settings_of,
 )
 from lrreport.inference.fitted import Fitted
-from lrreport.inference.intervals import Estimator, Hypothesis, Variance, Wanted, without_limits
+from lrreport.inference.intervals import Estimator, Wanted, without_limits
 from lrreport.inference.population import check_population_variance, population_variance
+from lrreport.inference.reference import Hypothesis, Variance
 from lrreport.plan import schema
 from lrreport.plan.syntax import columns_in
 from lrreport.results.base import Estimate

@@ -9,8 +9,9 @@ from lrreport.assembly.assembled import Assembled
 from lrreport.assembly.coefficients import linear_target
 from lrreport.errors import listing
 from lrreport.inference.fitted import Fitted
-from lrreport.inference.intervals import Estimator, Hypothesis, Reference, Variance, Wanted
+from lrreport.inference.intervals import Estimator, Wanted
 from lrreport.inference.pair import Pair
+from lrreport.inference.reference import Hypothesis, Reference, Variance
 from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.plan.formula import term_name

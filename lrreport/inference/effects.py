@@ -7,8 +7,9 @@ from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Targets
 from lrreport.inference.contrasts import Request, check_contrast, estimate_contrast
 from lrreport.inference.default_contrasts import default_contrasts
-from lrreport.inference.intervals import Estimator, Reference, Variance, default_variance, reference_of
+from lrreport.inference.intervals import Estimator
 from lrreport.inference.pair import Pair
+from lrreport.inference.reference import Reference, Variance, default_variance, reference_of
 from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.results.base import Finding

@@ -152,7 +152,7 @@ def summarise_influence(
                     )
                     causes.append(f"Without {unit}, the contrast {name!r} moves by {size} standard errors.")
     record = Influence(
-        statistic="G²" if tested.g2 is not None else "Fall in deviance" if nested else "2 × log-likelihood ratio",
+        statistic="G²" if tested.g2 is not None else "Fall in deviance" if nested else "2 × log ratio",
         unit=deletions.unit,
         observed=observed,
         complete=deletions.complete,

@@ -3,59 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
 from lrreport.assembly.coefficients import Target, floor_of
-from lrreport.inference.applicability import has_deviance_f
 from lrreport.inference.bootstrap import NullLaw
-from lrreport.inference.context import Context
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.profile import Profiler, RobustProfiler
+from lrreport.inference.reference import Hypothesis, Reference, Variance
 from lrreport.inference.robust import Sandwich, sandwich
-from lrreport.inference.tested import Tested, ratio_for_f
 from lrreport.results.base import Curve, Estimate
 from lrreport.results.fit import Profile
 
-Variance = Literal["model", "robust", "population"]
-
 _PROFILE_BUDGET = 6e9  # nominal nanoseconds; beyond it the data are so many that Wald's limits are as good
-_AT_FLOOR = "on the boundary"
 _FITS_A_PROFILE = 20
 
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """On a target's own scale. The limits' level makes them agree with the test."""
-
-    alpha: float
-    alternative: str = "two-sided"
-    margin: float = 0.0
-
-    @property
-    def level(self) -> float:
-        return 1 - self.alpha * (1 if self.alternative == "two-sided" else 2)
-
-    @property
-    def nulls(self) -> list[float]:
-        return [-abs(self.margin), abs(self.margin)] if self.alternative == "equivalence" else [self.margin]
-
-    def p(self, roots: Array, two_sided: Callable[[float], float]) -> float:
-        """From the signed distance of the estimate above each null value, in standard errors or their like."""
-
-        def above(root: float) -> float:
-            return two_sided(root) / 2 if root > 0 else 1 - two_sided(root) / 2
-
-        if np.isnan(roots).any():
-            return np.nan
-        if self.alternative == "two-sided":
-            return two_sided(roots[0])
-        if self.alternative == "equivalence":
-            return max(above(roots[0]), above(-roots[1]))
-        return above(roots[0] if self.alternative == "greater" else -roots[0])
+# Notes on estimates that Wald's method leaves without limits, and to which a profile can give some.
+_AT_FLOOR, _INFINITE, _UNDETERMINED = "on the boundary", "separation", "not determined under separation"
 
 
 @dataclass(frozen=True)
@@ -68,51 +34,6 @@ class Wanted:
     further: tuple[Array, Array] | None = None  # errors from beyond θ, such as a baseline hazard's, and their influence
     variance: float | None = None  # in place of the delta method's
     variable: str | None = None  # the one that a contrast compares
-
-
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """The law of a one-degree likelihood ratio that goes with the headline test.
-
-    Simulation can only widen it, since a law as coarse as a small table's says little about other parameter values.
-    """
-
-    method: str = "profile likelihood"
-    factor: float = 1.0  # times chi-squared
-    law: NullLaw | None = None  # the simulated law itself, where the headline has one degree of freedom
-    f_of: Fitted | None = None  # the fit whose dispersion scales an F test
-    simulation: Context | None = None  # where the headline is the bootstrap
-    robust_score: bool = False
-
-    def cutoff(self, level: float) -> float:
-        plain = float(special.chdtri(1, 1 - level))
-        if self.f_of:
-            return ratio_for_f(self.f_of, float(special.fdtri(1, self.f_of.residual_df, level)))
-        if self.law and np.isfinite(critical := self.law.critical(1 - level)):
-            return max(critical, plain)
-        return self.factor * plain
-
-    def p(self, root: float) -> float:
-        if self.f_of:  # contrasts are profiled under F only for counts, whose ratio is the fall in deviance
-            return float(special.fdtrc(1, self.f_of.residual_df, root**2 / self.f_of.dispersion))
-        if self.law:
-            return max(self.law.p(root**2), float(special.chdtrc(1, root**2)))
-        return float(special.chdtrc(1, root**2 / self.factor))
-
-
-def reference_of(tested: Tested, fit: Fitted, context: Context) -> Reference:
-    law, df, alpha = tested.law, tested.df, context.settings.alpha
-    if tested.calibration == "bootstrap" and law and df and not tested.pair.has("boundary"):
-        factor = law.critical(alpha) / special.chdtri(df, alpha)
-        factor = max(factor if np.isfinite(factor) else law.sound.mean() / df, 1.0)
-        return Reference(
-            "profile likelihood, calibrated by simulation", factor, law if df == 1 else None, simulation=context
-        )
-    if tested.calibration == "robust" and tested.needs_robust_score:
-        return Reference("inverted score test, CR2 sandwich", robust_score=True)
-    if fit.assembled.is_quasi or (tested.calibration == "f" and has_deviance_f(tested.pair)):
-        return Reference(f"profile likelihood, t on {fit.residual_df:,} df", f_of=fit)
-    return Reference()
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,17 +58,15 @@ class Estimator:
     def wald(self, wanted: Wanted, hypothesis: Hypothesis, variance: Variance = "model") -> Estimate:
         with np.errstate(all="ignore"):
             value, gradient = (part[0] for part in wanted.target(self.fit.theta[None]))
-        sign, withheld = (
-            self._infinity(wanted, value, gradient),
-            self.fit.assembled.withheld(self.fit.theta, wanted.variable),
-        )
+        sign = self._infinity(wanted, value, gradient)
+        withheld = self.fit.assembled.withheld(self.fit.theta, wanted.variable)
         estimate = wanted.shown(value) if sign is None else None
         if withheld and np.linalg.norm(gradient @ withheld[0]) > 1e-7 * np.linalg.norm(gradient):
             return Estimate(estimate=estimate, note=withheld[1])
         if sign == 0:
-            return Estimate(note="not determined under separation")
+            return Estimate(note=_UNDETERMINED)
         if sign:
-            return Estimate(infinite="+" if sign > 0 else "-", note="separation")
+            return Estimate(infinite="+" if sign > 0 else "-", note=_INFINITE)
         if value <= (floor := floor_of(wanted.target)):
             return Estimate(estimate=estimate, note=_AT_FLOOR)
         if not gradient.any() and not wanted.further:
@@ -168,8 +87,7 @@ class Estimator:
             lower=lower,
             upper=upper,
             p=hypothesis.p(roots, lambda root: 2 * special.stdtr(df, -abs(root))),
-            interval=method
-            + (", widened by simulation" if widen > 1 else "" if np.isinf(df) else f", t on {_df_text(df)} df"),
+            interval=method + (", widened by simulation" if widen > 1 else _by_t(df)),
         )
 
     def _infinity(self, wanted: Wanted, value: float, gradient: Array) -> int | None:
@@ -184,9 +102,8 @@ class Estimator:
         if wanted.variance is not None:
             return np.sqrt(max(wanted.variance, 0)), np.inf, "Wald, population variance"
         if variance == "robust":
-            parts = self.sandwich.parts(line)[:, 0] + (
-                np.bincount(self.blocks, wanted.further[1]) if wanted.further else 0
-            )
+            beyond = np.bincount(self.blocks, wanted.further[1]) if wanted.further else 0
+            parts = self.sandwich.parts(line)[:, 0] + beyond
             return float(np.linalg.norm(parts)), self.sandwich.df(line) if line.any() else np.inf, "Wald, CR2 sandwich"
         spread = gradient @ fit.covariance @ gradient + (wanted.further[0] @ wanted.further[0] if wanted.further else 0)
         if fit.assembled.estimates_scale:
@@ -215,9 +132,7 @@ class Estimator:
         variance: Variance = "robust" if self.reference.robust_score else "model"
         estimates = [self.wald(each, hypothesis, variance) for each in wanted]
         live = [
-            k
-            for k, each in enumerate(estimates)
-            if each.interval or each.note == _AT_FLOOR or "separation" in (each.note or "")
+            k for k, row in enumerate(estimates) if row.interval or row.note in (_AT_FLOOR, _INFINITE, _UNDETERMINED)
         ]
         if not live:
             return estimates, {}
@@ -251,12 +166,6 @@ def without_limits(row: Estimate) -> Estimate:
     return Estimate(estimate=row.estimate, infinite=row.infinite, note=row.note or "no limits under separation")
 
 
-def _df_text(df: float) -> str:
-    return f"{df:,.0f}" if df > 100 or abs(df - round(df)) < 1e-6 else f"{df:.1f}"
-
-
-def default_variance(tested: Tested) -> Variance:
-    """The sandwich, where the headline allows for something that the model lacks."""
-    scaled = tested.calibration == "f" and tested.has("overdispersion") and not tested.fits[1].assembled.estimates_scale
-    dependent = tested.pair.nesting is None and tested.has("dependence")
-    return "robust" if tested.calibration == "robust" or scaled or dependent else "model"
+def _by_t(df: float) -> str:
+    whole = np.isinf(df) or df > 100 or abs(df - round(df)) < 1e-6
+    return "" if np.isinf(df) else f", t on {df:,.{0 if whole else 1}f} df"

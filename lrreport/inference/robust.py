@@ -103,12 +103,13 @@ def _principal_axes(lines: Array, owner: Array) -> tuple[Array, Array, Array]:
 
 
 def robust_test(nesting: Nesting, theta: Array, parts: Sandwich, form: str) -> Test | None:
-    """Wald's test at the larger fit, or the score test at the smaller. None if the blocks are too few."""
+    """Wald's test at the larger fit, or the score test at the smaller. None if too few blocks vary."""
     directions = nesting.directions
     assert directions is not None
     df, wishart = len(directions), parts.df(directions)
     covariance = parts.covariance(directions)
-    if wishart - df + 1 < 0.5 or np.linalg.matrix_rank(covariance, hermitian=True) < df:
+    negligible = 1e-14 * ((directions @ parts.root) ** 2).sum()  # beside the model's own variance
+    if wishart - df + 1 < 0.5 or np.linalg.eigvalsh(covariance)[0] < negligible:
         return None
     distance = directions @ (theta + parts.step - nesting.embedding.shift)
     statistic = distance @ np.linalg.solve(covariance, distance) * (wishart - df + 1) / (wishart * df)

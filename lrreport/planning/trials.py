@@ -18,8 +18,8 @@ from lrreport.inference.context import Context
 from lrreport.inference.contrast_targets import Targets, contrast_targets
 from lrreport.inference.contrasts import Request, estimate_targets
 from lrreport.inference.fitted import Fitted
-from lrreport.inference.intervals import default_variance
 from lrreport.inference.pair import Pair, prepare_pair
+from lrreport.inference.reference import default_variance
 from lrreport.inference.tested import Tested
 from lrreport.likelihood.model import Sample
 from lrreport.plan import schema

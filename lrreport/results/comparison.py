@@ -94,7 +94,7 @@ class ContrastInfluence(Record):
 class Influence(Record):
     """Exact refits without one unit at a time."""
 
-    statistic: str = "G²"  # what `g2_without` holds where there is no G²: "Scaled deviance", "2 × log-likelihood ratio"
+    statistic: str = "G²"  # what `g2_without` holds where there is no G²: "Fall in deviance", "2 × log ratio"
     unit: str | None = None  # the column whose levels were deleted; null for single rows
     observed: Number
     complete: bool  # false where only the units that matter most were refitted

@@ -179,3 +179,13 @@ def test_the_restriction_on_a_calendar_year_is_stated_cleanly(trial):
 def test_a_response_cannot_explain_itself(trial):
     with pytest.raises(lrreport.InputError, match="is the response"):
         quick("log(positive) ~ x", "log(positive) ~ x + positive", trial)
+
+
+def test_vuongs_test_is_refused_where_one_model_has_a_coefficient_for_each_unit(trial):
+    result = quick("normal ~ x + (1 | site)", "normal ~ x + site", trial, unit="site")
+    assert (result.verdict, result.p) == ("refused", None)
+
+
+def test_a_robust_test_is_refused_where_nothing_varies(trial):
+    result = quick("count ~ 1", "count ~ arm", trial.assign(count=10), "poisson", sampling_weights="w")
+    assert (result.verdict, result.p) == ("refused", None)

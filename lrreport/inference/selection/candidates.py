@@ -18,9 +18,10 @@ from lrreport.inference.describe import stated_fit
 from lrreport.inference.effects import not_estimable
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.held_out.fitting import by_likelihood
-from lrreport.inference.intervals import Estimator, Reference
+from lrreport.inference.intervals import Estimator
 from lrreport.inference.pair import pair_of
 from lrreport.inference.prepared import Done
+from lrreport.inference.reference import Reference
 from lrreport.inference.selection.records import no_criterion, on_common_rows, shared_fields
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan

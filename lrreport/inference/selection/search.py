@@ -21,10 +21,11 @@ from lrreport.inference.fitted import Fitted, fit_model, fit_pair
 from lrreport.inference.held_out.fitting import cross_predict, obstacle
 from lrreport.inference.held_out.folds import random_folds
 from lrreport.inference.held_out.scores import is_binary, score
-from lrreport.inference.intervals import Estimator, default_variance
+from lrreport.inference.intervals import Estimator
 from lrreport.inference.pair import Pair, pair_of
 from lrreport.inference.prediction import FEWEST_UNITS
 from lrreport.inference.prepared import Done
+from lrreport.inference.reference import default_variance
 from lrreport.inference.selection import repeated
 from lrreport.inference.selection.records import (
     check_unrestricted,
