@@ -98,8 +98,9 @@ def _precision(bootstrap: Bootstrap) -> str | None:
 
 
 def evidence_figure(doc: Document, results: Results, comparison: Comparison) -> Markup:
-    profiles = list(_profiles(comparison))
-    shown, bootstrap = profiles[:_MOST_PROFILES], comparison.tests.bootstrap
+    tested, others = list(_profiles(comparison, tested=True)), list(_profiles(comparison, tested=False))
+    profiles, bootstrap = tested + others, comparison.tests.bootstrap
+    shown = tested[: _MOST_PROFILES - bool(others)] + others[:1]  # the first other is the dispersion, if there is one
     width = figures.panel_width(len(shown) + bool(bootstrap and bootstrap.simulated_tail))
     null = _null_panel(comparison, results.settings.alpha, width)
     caption = [
@@ -113,7 +114,7 @@ def evidence_figure(doc: Document, results: Results, comparison: Comparison) -> 
             shared.names(dict.fromkeys(model for model, *_ in shown)),
             shared.confidence(results),
         ),
-        len(profiles) > len(shown) and f"The first {len(shown)} of {len(profiles)} are drawn.",
+        len(profiles) > len(shown) and f"Of {len(profiles)} profiles, {len(shown)} are drawn.",
     ]
     panels = [null, *(_profile_panel(name, profile, estimate, width) for _, name, profile, estimate in shown)]
     return doc.figure(joined(caption), panels)
@@ -139,12 +140,12 @@ def _null_panel(comparison: Comparison, alpha: float, width: float) -> Axes | No
     return axes
 
 
-def _profiles(comparison: Comparison) -> Iterator[tuple[str, str, Profile, Estimate]]:
-    """Those of the parameters that are tested, or that only one model has. The larger model's come first."""
+def _profiles(comparison: Comparison, *, tested: bool) -> Iterator[tuple[str, str, Profile, Estimate]]:
+    """A parameter that only one model has counts as tested. The larger model's come first."""
     estimates = {model: shared.parameters(fit) for model, fit in shared.fits(comparison).items()}
     for model, fit in reversed(shared.fits(comparison).items()):
         for name, profile in fit.profiles.items():
-            if name in fit.tested or not all(name in each for each in estimates.values()):
+            if (name in fit.tested or not all(name in each for each in estimates.values())) == tested:
                 yield model, name, profile, estimates[model].get(name, Estimate())
 
 
