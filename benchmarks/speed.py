@@ -105,7 +105,7 @@ def bootstrap():
 
 
 def timed(label, call, runs=3, **options):
-    """The best wall time, and the peak memory of the largest process."""
+    """The best wall time, and the peak memory of the largest process, which is never below this script's own."""
     times = []
     for _ in range(runs):
         start = time.perf_counter()
@@ -130,7 +130,7 @@ def commands():
         quarto = find_quarto(None, print)
         call = [quarto.program, "render", "report.qmd", "--to", "html,typst"]
         timed("Quarto alone on that report", call, cwd="out", env=os.environ | quarto.environment)
-        for rows in (10_000, 1_000_000):
+        for rows in (5_000, 50_000, 1_000_000):
             frame, small, large = study("binomial", rows, 6)
             frame.to_csv("large.csv", index=False)
             models = {name: {"family": "binomial", "formula": f} for name, f in (("small", small), ("large", large))}
@@ -138,6 +138,7 @@ def commands():
             plan["comparisons"] = {"main": {"models": list(models)}}
             for label, settings, formats in (
                 ("the test alone", {"replicates": 0, "diagnostics": False}, "none"),
+                ("the default results", {}, "none"),
                 ("the default report", {}, "html,pdf"),
             ):
                 Path("large.yaml").write_text(json.dumps(plan | {"settings": settings}))
