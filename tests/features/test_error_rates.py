@@ -50,6 +50,18 @@ def test_a_poisson_mixed_model_holds_its_rate_on_overdispersed_counts(compare, d
     assert 0.025 < (found.table.p < 0.05).mean() < 0.075
 
 
+@pytest.mark.parametrize(("term", "calibration"), [("tissue", "score"), ("arm", "f")])
+def test_binary_features_get_the_score_test_within_donors(compare, term, calibration):
+    rng, (donor, tissue) = np.random.default_rng(1), np.divmod(np.arange(48), 3)
+    sheet = pd.DataFrame({"donor": donor, "arm": donor % 2, "tissue": tissue}).map(lambda value: f"v{value}")
+    values = rng.normal(size=(5, 16))[:, donor] > rng.logistic(size=(5, 48))
+    formulas = "(1 | donor)", f"{term} + (1 | donor)"
+
+    found = compare(1 * values, sheet.assign(library=sheet.index.map("s{}".format)), *formulas, family="binomial")
+
+    assert found.comparison.calibration == calibration
+
+
 def drawn(count, prior_df=10, df=4):
     rng = np.random.default_rng(2)
     variance = 0.3 * prior_df / rng.chisquare(prior_df, count) * rng.chisquare(df, count) / df

@@ -58,6 +58,7 @@ def test_quadrature_has_its_exact_curvature(name):
         model("y ~ x + stage", correlation=UNSTRUCTURED),
         model("y ~ x", correlation=AR1, precision="w"),
         model("y ~ x", correlation=EXCHANGEABLE),
+        model("y ~ x", correlation=AR1, dispersion="~ I(site > 4)"),
     ],
 )
 def test_sums_of_products_give_the_fits_that_the_rows_give(spec, estimation):
@@ -66,12 +67,23 @@ def test_sums_of_products_give_the_fits_that_the_rows_give(spec, estimation):
     copies = rng.integers(0, 3, (3, len(DATA)))[:, engine.clusters].astype(float) if estimation == "ml" else None
     sample = Sample(engine.simulate(fit.theta, rng, 3), copies)
 
-    quick = engine._climb_by_tallies(engine._tallies, sample, members, start, 1e-10, None, None)
+    quick = engine._climb_by_tallies(sample, members, start, 1e-10, None, None)
     plain = engine.climb_by_rows(sample, members, start, 1e-10, None, None)
 
+    objective = engine._objective(sample, members, None)
+    for found, expected in zip(objective(start, np.arange(2)), engine.local(start, sample.take(members)), strict=True):
+        assert found == pytest.approx(expected, abs=1e-6)
     assert quick.converged.all()
     assert quick.loglik == pytest.approx(plain.loglik, abs=1e-7)
     assert quick.theta == pytest.approx(plain.theta, abs=1e-4)
+
+
+def test_independent_rows_by_reml_have_sums_of_products_too():
+    fit = fitted(model("y ~ x", dispersion="~ stage", estimation="reml"))
+
+    quick = fit.model._climb_by_tallies(fit.sample, np.arange(1), fit.theta[None] + 0.1, 1e-10, None, None)
+
+    assert quick.loglik[0] == pytest.approx(fit.maximum)
 
 
 @by_ml
@@ -87,7 +99,14 @@ def test_weights_delete_and_repeat_whole_clusters(name):
     assert fit.model.log_densities(refit.theta, sample).sum() == pytest.approx(refit.loglik[0], abs=1e-4)
 
 
-@pytest.mark.parametrize("spec", [model("y ~ x + (1 | patient) + (1 | rater)"), MODELS["one point"], MODELS["laplace"]])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        model("y ~ x + (1 | patient) + (1 | rater)"),
+        model("y ~ x", correlation=AR1),
+        *map(MODELS.get, ("one point", "laplace", "unstructured")),
+    ],
+)
 def test_a_zero_weight_deletes_one_row_of_a_cluster(spec):
     fit, kept = fitted(spec), np.arange(len(DATA)) % 7 > 0
 

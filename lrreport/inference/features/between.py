@@ -17,8 +17,6 @@ from lrreport.inference.features.strata import Law, Strata, factors_of
 from lrreport.likelihood.model import Model, Sample
 from lrreport.likelihood.newton import inverse_root
 
-_MOST_WITHIN = 0.01  # the squared share of an effect's variance that may come from within units
-
 
 class UnitMeans(NamedTuple):
     variance: Array  # B, as fitted
@@ -59,16 +57,12 @@ class Between:
 def has_effects_between(model: Model, strata: Strata) -> bool:
     factors = factors_of(model)
     one_intercept = len(factors) == 1 and factors[0].width == 1 and np.allclose(factors[0].basis, 1)
-    return bool(one_intercept and _is_between(strata.complete.targets).any())
-
-
-def _is_between(law: Law) -> Array:
-    return (law.known > 0) & (law.share < _MOST_WITHIN)
+    return bool(one_intercept and strata.complete.targets.is_between.any())
 
 
 def rescaled(means: UnitMeans, law: Law, shrunk: Callable[[Own], Moderated]) -> Rescaled:
     """A feature's own B is freed of the boundary by a scoring step, and of the bias of maximum likelihood by κ."""
-    chosen = np.where(_is_between(law), 1, np.nan)
+    chosen = np.where(law.is_between, 1, np.nan)
     own = chosen * means.variance * np.maximum(1 + 2 * means.score * law.reciprocal, 0.01) / law.kept
     moderated = shrunk(Own(own, np.zeros(len(own)), 1 / law.known))
     return Rescaled(chosen * moderated.dispersion / means.variance, chosen * moderated.df)

@@ -104,6 +104,13 @@ def _assumes_no_overdispersion(pair: Pair) -> bool:
     return bool(counts and coarse and pair.nesting and pair.nesting.in_mean_only)
 
 
+def _is_binary_within_units(pair: Pair) -> bool:
+    """An effect between the levels of a random effect is left to F, which allows for their small number."""
+    larger, directions = pair.larger, pair.nesting.directions if pair.nesting else None
+    binary = larger.spec.family == "binomial" and larger.response.trials is None
+    return binary and not Strata(larger.model, [directions]).complete.targets.is_between.any()
+
+
 def _auto(pair: Pair, valid: list[schema.Calibration]) -> tuple[str, str]:
     if pair.larger.spec.sampling_weights:
         return "robust", "Sampling weights give no likelihood, so the variance comes from the spread between units."
@@ -113,10 +120,10 @@ def _auto(pair: Pair, valid: list[schema.Calibration]) -> tuple[str, str]:
         return "robust", "The family allows no extra variation within units, so the variance comes from their spread."
     if "mixture" in valid:
         return "mixture", "The smaller model lies on a boundary."
+    if "score" in valid and _is_binary_within_units(pair):
+        return "score", "For binary responses the score test holds its error rate better than G² does."
     if "f" in valid:
         return "f", "Each feature's variability is estimated from few samples, which F allows for."
-    if "score" in valid and pair.larger.spec.family == "binomial":
-        return "score", "For binary responses the score test holds its error rate better than G² does."
     if "chi2" in valid:
         return "chi2", "The comparison is regular, and no variance is estimated."
     return "wald", "A quasi-likelihood has no G²."

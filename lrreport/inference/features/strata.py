@@ -18,6 +18,7 @@ from lrreport.likelihood.model import Model
 if TYPE_CHECKING:
     from lrreport.likelihood.mixed.factor import Factor
 
+_MOST_WITHIN = 0.01  # the squared share of an effect's variance that may come from within units
 _MANY_LEVELS = 300  # a variance that is estimated from more needs no allowance
 
 
@@ -29,6 +30,11 @@ class Law(NamedTuple):
     share: Array
     reciprocal: Array  # 1/N
     kept: Array  # κ
+
+    @property
+    def is_between(self) -> Array:
+        """Whether the effect is judged against the variation between units alone."""
+        return (self.known > 0) & (self.share < _MOST_WITHIN)
 
     def df2(self, residual_df: Array) -> Array:
         return 1 / np.maximum(self.known + self.share / residual_df, 1e-9)

@@ -22,16 +22,27 @@ class PatternCovariance(Covariance):
         self.model, self.basis, log_variances = model, model.predictors[1].basis, model.eta(theta, sample)[1]
         self.deviations, own = np.exp(log_variances / 2), theta[:, model.blocks["correlation"]]
         self.matrices, self.changes = zip(*(model.structure.matrix(own, p.marks) for p in model.patterns), strict=True)
-        self.inverses, log_dets = zip(*map(invert, self.matrices), strict=True)
-        self.log_det, by_row = (
-            np.empty((len(theta), model.units)),
-            np.broadcast_to(log_variances, (len(theta), model.rows)),
-        )
+        self.present = np.broadcast_to(sample.weigh(np.ones((1, 1))) > 0, (len(theta), model.rows))
+        self.inverses, log_dets = zip(*map(self._inverted, model.patterns, self.matrices), strict=True)
+        self.log_det, by_row = np.empty((len(theta), model.units)), self.present * log_variances
         for pattern, log_det in zip(model.patterns, log_dets, strict=True):
-            self.log_det[:, model.clusters[pattern.rows[:, 0]]] = log_det[:, None] + by_row[:, pattern.rows].sum(axis=2)
+            self.log_det[:, model.clusters[pattern.rows[:, 0]]] = log_det + by_row[:, pattern.rows].sum(axis=2)
+
+    def _inverted(self, pattern: Pattern, matrix: Array) -> tuple[Array, Array]:
+        """(members, units, d, d) where some unit has lost part of its rows, and otherwise one for all the units."""
+        present = self.present[:, pattern.rows]
+        if (present == present[..., :1]).all():
+            return invert(matrix[:, None])
+        pairs = present[..., None] & present[..., None, :]
+        inverse, log_det = invert(np.where(pairs, matrix[:, None], np.eye(len(pattern.marks))))
+        return inverse * pairs, log_det
 
     def solve(self, values: Array) -> Array:
-        return self.model.times(values / self.deviations, self.inverses) / self.deviations
+        values, parts = values / self.deviations, []
+        for pattern, inverse in zip(self.model.patterns, self.inverses, strict=True):
+            own = values.take(pattern.rows, axis=-1)
+            parts.append(own @ inverse[:, 0] if inverse.shape[1] == 1 else np.matvec(inverse, own))
+        return self.model.by_row(parts) / self.deviations
 
     def slopes(self, values: Array) -> Array:
         scaled, basis = values * self.deviations, self.basis[:, None]
@@ -42,14 +53,14 @@ class PatternCovariance(Covariance):
 
     def traces(self) -> Array:
         traces = np.empty((len(self.basis) + self.model.structure.size, len(self.log_det), self.model.rows))
-        traces[: len(self.basis)] = self.basis[:, None]
+        traces[: len(self.basis)] = self.basis[:, None] * self.present
         for pattern, inverse, changes in zip(self.model.patterns, self.inverses, self.changes, strict=True):
-            traces[len(self.basis) :, :, pattern.rows] = np.einsum("mij,kmij->kmi", inverse, changes)[:, :, None]
+            traces[len(self.basis) :, :, pattern.rows] = np.einsum("muij,kmij->kmui", inverse, changes)
         return traces
 
 
 class CorrelatedResiduals(PatternedModel):
-    """The dispersion's predictor gives each row's log variance. Weights must be the same throughout a unit."""
+    """The dispersion's predictor gives each row's log variance."""
 
     def __init__(
         self,
@@ -95,7 +106,11 @@ class CorrelatedResiduals(PatternedModel):
 
     def times(self, values: Array, matrices: Sequence[Array]) -> Array:
         """Multiply each unit's values, (..., members, rows), by its pattern's matrix from the right."""
-        parts = [values.take(p.rows, axis=-1) @ matrix for p, matrix in zip(self.patterns, matrices, strict=True)]
+        pairs = zip(self.patterns, matrices, strict=True)
+        return self.by_row([values.take(pattern.rows, axis=-1) @ matrix for pattern, matrix in pairs])
+
+    def by_row(self, parts: Sequence[Array]) -> Array:
+        """Each pattern's values, (..., units, visits), in the order of the rows."""
         flat = [part.reshape(*part.shape[:-2], p.rows.size) for p, part in zip(self.patterns, parts, strict=True)]
         return np.concatenate(flat, axis=-1).take(self._unsorted, axis=-1)
 

@@ -33,7 +33,8 @@ class Independent(Structure):
         return 0
 
     def matrix(self, own: Array, visits: Array) -> tuple[Array, Array]:
-        return np.ones((len(own), 1, 1)), np.ones((0, len(own), 1, 1))
+        matrix = np.tile(np.eye(len(visits)), (len(own), 1, 1))
+        return matrix, matrix[None][:0]
 
     def nearest(self, products: Array, counts: Array, visits: Array) -> Array:
         return np.zeros((len(products), 0))
