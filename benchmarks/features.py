@@ -132,8 +132,8 @@ def timed(plan: Path, jobs: int) -> str:
 def speed(sizes: list[int]) -> None:
     """Whole runs of 96 libraries with the default settings."""
     scenarios = {"no donor effect": Scenario(96, 1, SIMPLE, 0.4), "donor effect": SCENARIOS["48-donors-within"]}
-    for name, scenario in scenarios.items():
-        for genes in sizes:
+    for genes in sorted(sizes):  # a child's peak memory is never reported below this script's own
+        for name, scenario in scenarios.items():
             with tempfile.TemporaryDirectory() as scratch:
                 plan = Path(scratch) / "plan.yaml"
                 plan.write_text(json.dumps(simulate(scenario, genes, plan.parent)))

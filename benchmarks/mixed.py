@@ -2,6 +2,7 @@
 
     python benchmarks/mixed.py designs [--count 300]    whether fits reach the best maximum that either peer finds
     python benchmarks/mixed.py crossed                  time and memory for 70,000 rows with 3,000 by 1,000 levels
+    python benchmarks/mixed.py bootstrap                CPU time of one replicate beside the Python package glmm
 
 The peers' answers are kept in `--folder`, if one is given, and are not computed again.
 """
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from speed import ours, study
 
 import lrreport
 from lrreport.errors import InputError
@@ -97,12 +99,44 @@ def by_lrreport(frame: pd.DataFrame, family: str, formula: str) -> tuple[float, 
     return comparison.fits["reduced"].loglik or np.nan, time.process_time() - start, comparison.verdict
 
 
+def bootstrap() -> None:
+    import glmm
+
+    print("family, rows, groups, effects: ms a replicate for lrreport and glmm")
+    for family, rows, groups, effects in [
+        ("gaussian", 200, 20, "(1 + x0 | g)"),
+        ("gaussian", 5000, 250, "(1 + x0 | g)"),
+        ("binomial", 300, 30, "(1 | g)"),
+        ("poisson", 2000, 100, "(1 | g)"),
+    ]:
+        frame, *formulas = study("binomial", rows, 2)
+        rng, g = np.random.default_rng(groups), np.arange(rows) % groups
+        eta = rng.normal(0, 0.8, groups)[g] + ("x0" in effects) * frame.x0.to_numpy() * rng.normal(0, 0.4, groups)[g]
+        frame = frame.assign(y=draw(rng, family, eta), g=[f"g{k}" for k in g])
+        formulas = [f"{formula} + {effects}" for formula in formulas]
+        own = ours(frame, *formulas, family, 1999, **({} if family == "gaussian" else {"quadrature": 1}))
+        lean = {"reml": False, "satterthwaite": False, "anova_test": "Wald"}
+        table = frame.astype(dict.fromkeys(["arm", "site", "g"], "category"))
+        columns, start = dict(table.items()), time.process_time()
+        for _ in range(100):
+            columns["y"] = draw(rng, family, eta)
+            for formula in formulas:
+                glmm.fit(columns, formula, family, **lean)
+        peer = (time.process_time() - start) / 100
+        print(
+            f"{family}, {rows}, {groups}, {effects}: {1e3 * own:.3g}, {1e3 * peer:.3g}; {peer / own:.0f}x", flush=True
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("task", choices=["designs", "crossed"])
+    parser.add_argument("task", choices=["designs", "crossed", "bootstrap"])
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
+    if options.task == "bootstrap":
+        bootstrap()
+        return
     designs = [crossed_design()] if options.task == "crossed" else list(map(random_design, range(options.count)))
     with tempfile.TemporaryDirectory() as scratch:
         table = by_peers(designs, options.folder or Path(scratch))

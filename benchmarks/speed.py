@@ -61,10 +61,10 @@ def study(family, rows, covariates):
     return frame, f"y ~ {adjusted} + arm + site", f"y ~ {adjusted} + arm * site"
 
 
-def ours(frame, small, large, family, replicates):
+def ours(frame, small, large, family, replicates, **model):
     def seconds(count):
         start = time.process_time()
-        keys = {"calibration": "bootstrap", "replicates": count, "diagnostics": False, "jobs": 1}
+        keys = {"calibration": "bootstrap", "replicates": count, "diagnostics": False, "jobs": 1, **model}
         assert lrreport.compare(small, large, frame, family, **keys).tests.bootstrap.failed == 0
         return time.process_time() - start
 
