@@ -56,6 +56,7 @@ SCENARIOS = {
     "8-donors-between": Scenario(8, 2, BETWEEN, 1.6, 0.6),
     "8-donors-between-alike": Scenario(8, 2, BETWEEN, 1.6),
     "8-donors-ignored": Scenario(8, 2, ("tissue", "arm + tissue"), 1.6, 0.6),
+    "16-donors-ignored": Scenario(16, 2, ("tissue", "arm + tissue"), 1.6, 1.5),
     "8-donors-intensities": Scenario(8, 2, WITHIN, 1.6, 0.6, "gaussian", missing=0.1),
     "48-donors-within": Scenario(48, 2, WITHIN, 0.6, 0.6),
     "48-donors-fixed": Scenario(48, 2, ("donor + tissue", "donor + tissue + arm:tissue"), 0.6, 0.6),

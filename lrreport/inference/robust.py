@@ -17,6 +17,8 @@ from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import inverse_root
 from lrreport.results.comparison import Test
 
+_MANY_UNITS = 30  # degrees of freedom of the sandwich
+
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
@@ -100,6 +102,16 @@ def _principal_axes(lines: Array, owner: Array) -> tuple[Array, Array, Array]:
         )
     axes, leverage, owner = map(np.concatenate, zip(*found, strict=True))
     return axes, np.minimum(leverage, 1), owner
+
+
+def has_few_units(nesting: Nesting, parts: Sandwich) -> bool:
+    """Whether the score test holds its size better than Wald's, given the sandwich at the larger fit.
+
+    For a linear model the two are the same, and a mixed model's information is unreliable away from its maximum.
+    """
+    if nesting.directions is None or nesting.larger.is_linear or nesting.larger.model.clusters is not None:
+        return False
+    return parts.df(nesting.directions) < _MANY_UNITS
 
 
 def robust_test(nesting: Nesting, theta: Array, parts: Sandwich, form: str) -> Test | None:

@@ -12,11 +12,9 @@ from lrreport.inference.applicability import has_deviance_f
 from lrreport.inference.bootstrap import NullLaw
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.pair import Pair
-from lrreport.inference.robust import Sandwich, sandwich
+from lrreport.inference.robust import Sandwich, has_few_units, sandwich
 from lrreport.results.base import Finding
 from lrreport.results.comparison import Tests
-
-_MANY_UNITS = 30  # degrees of freedom of the sandwich
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +68,11 @@ class Tested:
 
     @property
     def needs_robust_score(self) -> bool:
-        """With few units or under separation, the robust score test holds its size better than Wald's.
-
-        For a linear model the two are the same.
-        """
+        """With few units or under separation, the robust score test holds its size better than Wald's."""
         larger, nesting = self.fits[1], self.pair.nesting
         if nesting is None or nesting.directions is None or larger.assembled.is_linear:
             return False
-        independent = larger.model.clusters is None  # a mixed model's information is unreliable away from its maximum
-        return larger.is_separated or (independent and self.sandwich.df(nesting.directions) < _MANY_UNITS)
+        return larger.is_separated or has_few_units(nesting, self.sandwich)
 
     def adding(self, *added: Finding, **changes: Any) -> "Tested":
         """A copy that keeps what has been computed already."""

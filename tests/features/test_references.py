@@ -77,3 +77,18 @@ def test_a_planned_test_is_that_of_a_single_response(compare, counts, sheet, cal
     }
     single = [lrreport.run(plan, sheet.assign(y=y)).comparisons["main"].p for y in counts[:2]]
     assert_allclose(table.p[:2], single, rtol=1e-3)
+
+
+def test_few_ignored_donors_get_the_robust_score_test_of_a_single_response(compare, counts, sheet):
+    keys = {"dispersion": "free", "data": DONORS}
+    table = compare(counts, sheet, "tissue", "tissue + arm", **keys).table
+    formulas = [f"y ~ {terms} + offset(log(size))" for terms in ("tissue", "tissue + arm")]
+    for y, p in zip(counts[:2], table.p, strict=False):
+        single = lrreport.compare(*formulas, sheet.assign(y=y), "negative_binomial", unit="donor", diagnostics=False)
+        assert single.tests.robust.method.startswith("Score")
+        assert_allclose(p, single.p, rtol=1e-3)
+    fitted = table[table.status == "ok"]
+    assert_allclose(fitted["arm.p"], fitted.p, rtol=1e-6)
+    accepted = fitted[fitted["arm.p"] > 0.05]
+    assert len(accepted)
+    assert (accepted["arm.lower"] * accepted["arm.upper"] <= 0).all()

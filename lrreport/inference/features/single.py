@@ -11,7 +11,7 @@ from lrreport.assembly.assembled import Assembled
 from lrreport.inference.closed_form import score_statistic, wald_statistic
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.nesting import Nesting
-from lrreport.inference.robust import robust_test, sandwich
+from lrreport.inference.robust import has_few_units, robust_test, sandwich
 from lrreport.likelihood.model import Sample
 
 
@@ -23,8 +23,8 @@ class SingleTest:
     gradients: Array
 
     def __call__(self, sample: Sample, smaller: Array, larger: Array, separated: bool) -> Array:
-        """(1 + effects, 2): the statistic with its denominator df, then each effect's robust error with its df."""
-        found = np.full((1 + len(self.gradients), 2), np.nan)
+        """(1 + effects, 3): the statistic and its denominator df, then each effect's robust error, df and score."""
+        found = np.full((1 + len(self.gradients), 3), np.nan)
         nesting = self.nesting
         nesting = replace(
             nesting, smaller=_answering(nesting.smaller, sample), larger=_answering(nesting.larger, sample)
@@ -35,13 +35,25 @@ class SingleTest:
             elif self.calibration == "wald":
                 found[0, 0] = wald_statistic(_Fit(nesting.larger, larger, np.nan, True), nesting)
             else:
-                theta = nesting.embedding.matrix @ smaller + nesting.embedding.shift if separated else larger
-                parts = sandwich(nesting.larger, theta, self.blocks)
-                if test := robust_test(nesting, theta, parts, "Score" if separated else "Wald"):
-                    found[0] = test.statistic, test.df2
-                for line, gradient in zip(found[1:], self.gradients[:, None], strict=True):
-                    line[:] = np.sqrt(parts.covariance(gradient)[0, 0]), parts.df(gradient)
+                self._robust(found, nesting, smaller, larger, separated)
         return found
+
+    def _robust(self, found: Array, nesting: Nesting, smaller: Array, theta: Array, separated: bool) -> None:
+        """Where the joint test is the score test, so is that of each effect that the smaller model sets to zero."""
+        scored = separated
+        if not separated:
+            parts = sandwich(nesting.larger, theta, self.blocks)
+            found[1:, 0] = np.linalg.norm(parts.parts(self.gradients), axis=0)
+            scored = has_few_units(nesting, parts)
+        if scored:
+            theta = nesting.embedding.point(smaller)
+            parts = sandwich(nesting.larger, theta, self.blocks)
+            absent = np.abs(self.gradients @ theta) < 1e-9
+            gradients = self.gradients[absent]
+            found[1:, 2][absent] = gradients @ parts.step / np.linalg.norm(parts.parts(gradients), axis=0)
+        found[1:, 1] = [parts.df(gradient) for gradient in self.gradients[:, None]]
+        if test := robust_test(nesting, theta, parts, "Score" if scored else "Wald"):
+            found[0, :2] = test.statistic, test.df2
 
 
 class _Fit(Fitted):

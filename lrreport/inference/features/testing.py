@@ -237,7 +237,7 @@ def _joint_test(pair: Pair, method: Method, fits: Fitted, law: Law, reference: R
             squares = np.where(reference.by_wald & (columns["df"] == whole), fits.between.wald, squares)
         statistic = squares / reference.factor / law.rank
     else:
-        statistic, df2 = np.where(columns["df"] == whole, fits.tests[:, 0].T, np.nan)
+        statistic, df2 = np.where(columns["df"] == whole, fits.tests[:, 0, :2].T, np.nan)
     if calibration in ("score", "wald"):
         return columns | {"statistic": statistic, "p": special.chdtrc(whole, statistic)}
     return columns | {"statistic": statistic, "df2": df2, "p": special.fdtrc(law.rank, df2, statistic)}
@@ -255,11 +255,14 @@ def _estimates(
     """Wald's limits and test, by t. A separated feature has no sandwich at its maximum, and so no robust limits."""
     estimate = effect.multiplier * (np.where(np.isnan(fits.g2), np.nan, fits.estimates[:, place]) + effect.constant)
     if method.calibration == "robust":
-        error, df = np.where(fits.separated, np.nan, fits.tests[:, place + 1].T)
+        error, df, score = fits.tests[:, place + 1].T
     else:
-        error, df = fits.errors[:, place] * np.sqrt(reference.factor), reference.df2
+        error, df, score = fits.errors[:, place] * np.sqrt(reference.factor), reference.df2, np.nan
     error = np.where(np.isnan(estimate), np.nan, effect.multiplier * error)
-    reach, p = error * _quantiles(df, 1 - alpha / 2), 2 * special.stdtr(df, -np.abs(estimate / error))
+    scored = ~np.isnan(score + error) & (abs(effect.constant) < 1e-9)
+    p = 2 * special.stdtr(df, -np.abs(np.where(scored, score, estimate / error)))
+    # Limits never exclude a zero that the score test accepts.
+    reach = np.maximum(error * _quantiles(df, 1 - alpha / 2), np.abs(estimate) * (scored & (p > alpha)))
     return Estimates(estimate, error, estimate - reach, estimate + reach, p, _q(p, family))
 
 
