@@ -72,7 +72,8 @@ def _comparison(name: str, comparison: Comparison, *, fitted: bool) -> Iterator[
         yield from (f"  tests {restriction.symbols}" for restriction in comparison.restrictions[:_MOST_SHOWN])
     elif features := comparison.features:
         found = counted(features.discoveries, "discovery", "discoveries")
-        yield f"  {found} among {counted(features.tested, 'feature')} tested"
+        faint = f", of which {features.adjusted:,} enter the adjustment" * (features.adjusted < features.tested)
+        yield f"  {found} among {counted(features.tested, 'feature')} tested{faint}"
     elif comparison.verdict == "valid":
         yield f"  {_headline(comparison)}"
         for contrast in comparison.contrasts.values():
