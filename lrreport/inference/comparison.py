@@ -26,7 +26,7 @@ from lrreport.inference.sensitivity import instability, run_variant, with_contra
 from lrreport.inference.tested import Tested
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import Comparison, Contrast
 from lrreport.results.data import Balance
 from lrreport.results.fit import Fit
@@ -125,7 +125,7 @@ def prepare_comparison(loaded: LoadedPlan, dataset: Dataset, name: str) -> Prepa
 def outline(spec: schema.Comparison, pair: Pair, findings: list[Finding]) -> Comparison:
     """What is known of a comparison without a fit."""
     rows, nesting = pair.larger.rows, pair.nesting
-    refused = any(finding.severity == "error" for finding in findings)
+    refused = bool(errors_in(findings))
     if spec.selected_by:
         message = f"The models were chosen by a search ({spec.selected_by}), for which no p-value here allows."
         remedy = "Treat the result as exploratory, or put the search in the plan for an honest p-value."

@@ -18,7 +18,7 @@ from lrreport.inference.nesting import Nesting, find_nesting
 from lrreport.inference.restrictions import Equation, equations
 from lrreport.plan import schema
 from lrreport.plan.syntax import Node
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import Check, Relation
 
 
@@ -44,7 +44,7 @@ class Pair:
 
     @property
     def refused(self) -> bool:
-        return any(finding.severity == "error" for finding in self.findings)
+        return bool(errors_in(self.findings))
 
     def has(self, code: str) -> bool:
         return any(finding.code == code for finding in self.findings)

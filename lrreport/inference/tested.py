@@ -13,7 +13,7 @@ from lrreport.inference.bootstrap import NullLaw
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.pair import Pair
 from lrreport.inference.robust import Sandwich, has_few_units, sandwich
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import Tests
 
 
@@ -31,7 +31,7 @@ class Tested:
 
     @property
     def refused(self) -> bool:
-        return any(finding.severity == "error" for finding in self.findings)
+        return bool(errors_in(self.findings))
 
     def has(self, code: str) -> bool:
         return any(finding.code == code for finding in self.findings)

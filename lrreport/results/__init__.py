@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from lrreport.results.base import Record
+from lrreport.results.base import Record, errors_in
 from lrreport.results.comparison import Comparison
 from lrreport.results.data import DataDescription
 from lrreport.results.registration import Registration
@@ -40,7 +40,7 @@ class Results(Record):
 
     @property
     def refused(self) -> list[str]:
-        return [name for name, each in self.analyses if any(found.severity == "error" for found in each.findings)]
+        return [name for name, each in self.analyses if errors_in(each.findings)]
 
     def to_frame(self, part: str = "comparisons") -> "pd.DataFrame":
         """One row a comparison, or any part of `Comparison.to_frame` stacked over the comparisons."""

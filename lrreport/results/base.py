@@ -1,6 +1,7 @@
 """What every record of results.json shares."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -49,6 +50,11 @@ class Finding(Record):
     severity: Severity
     message: str
     remedy: str | None = None
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    """Those that refuse an analysis."""
+    return [finding for finding in findings if finding.severity == "error"]
 
 
 class Estimate(Record):

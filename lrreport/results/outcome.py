@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from lrreport.results.base import errors_in
 from lrreport.results.comparison import Comparison
 from lrreport.results.registration import Outcome
 from lrreport.results.selection import Analysis, Candidates, Search
 
 
 def outcome_of(record: Any) -> Outcome:
-    if refusals := [finding.message for finding in record.findings if finding.severity == "error"]:
+    if refusals := [finding.message for finding in errors_in(record.findings)]:
         return Outcome(note=f"Refused. {refusals[0]}")
     if not isinstance(record, Comparison):
         return _of_another(record)

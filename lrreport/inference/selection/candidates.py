@@ -25,7 +25,7 @@ from lrreport.inference.reference import Reference
 from lrreport.inference.selection.records import no_criterion, on_common_rows, shared_fields
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import Contrast
 from lrreport.results.selection import Candidate, Candidates
 
@@ -117,9 +117,9 @@ def prepare_candidates(loaded: LoadedPlan, dataset: Dataset, name: str) -> Prepa
     # A model that differs from the rest would be named once for each of them, so each code is given once.
     judged = [finding for pair in combinations(compared, 2) for finding in check_comparable(*pair)[1]]
     findings += {finding.code: finding for finding in reversed(judged)}.values()
-    if not any(finding.severity == "error" for finding in findings):
+    if not errors_in(findings):
         findings += no_criterion(compared[0])
-    if any(finding.severity == "error" for finding in findings):
+    if errors_in(findings):
         return PreparedCandidates(spec, stated, compared, tuple(findings), {})
     findings += map(_overconfident, structure.dependence(*stated))
     findings += (finding for model in stated for finding in structure.aliasing(model))

@@ -4,6 +4,7 @@ from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named, sentence
 from lrreport.report.sections import shared
 from lrreport.results import Results
+from lrreport.results.base import errors_in
 from lrreport.results.comparison import Comparison
 from lrreport.results.fit import Fit
 from lrreport.results.selection import Analysis
@@ -37,7 +38,7 @@ def model(name: str, fit: Fit) -> Markup:
 
 
 def refusal(analysis: Analysis) -> Markup:
-    errors = [finding for finding in analysis.findings if finding.severity == "error"]
+    errors = errors_in(analysis.findings)
     return markup("**Refused.** {}", joined(sentence(text) for each in errors for text in (each.message, each.remedy)))
 
 

@@ -20,7 +20,7 @@ from lrreport.report.numbers import (
 from lrreport.report.sections import shared
 from lrreport.report.sections.effects import held_at, is_ratio, margin_verdict, row_name
 from lrreport.results import Results
-from lrreport.results.base import Estimate, Finding
+from lrreport.results.base import Estimate, Finding, errors_in
 from lrreport.results.comparison import Comparison, Contrast
 from lrreport.results.fit import AdequacyCheck
 
@@ -92,12 +92,12 @@ def instability(comparison: Comparison) -> Markup:
 
 
 def refusal(comparison: Comparison) -> Markup:
-    causes = (sentence(finding.message) for finding in comparison.findings if finding.severity == "error")
+    causes = (sentence(finding.message) for finding in errors_in(comparison.findings))
     return markup("**Refused: no test is reported.** {}", joined(causes))
 
 
 def alternative(comparison: Comparison) -> Markup:
-    return joined(dict.fromkeys(sentence(each.remedy) for each in comparison.findings if each.severity == "error"))
+    return joined(dict.fromkeys(sentence(each.remedy) for each in errors_in(comparison.findings)))
 
 
 def relative_fit(results: Results, comparison: Comparison) -> Markup:
