@@ -10,7 +10,8 @@ from scipy import integrate, special, stats
 from lrreport.likelihood.mixed.matrices import times_thin
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.newton import ROUGH
-from tests.mixed.clustered import AR1, DATA, EXCHANGEABLE, UNSTRUCTURED, assembled, fitted, model, slopes
+from tests.assembling import slopes
+from tests.mixed.clustered import AR1, DATA, EXCHANGEABLE, UNSTRUCTURED, assembled, fitted, model
 
 MODELS = {
     "intercept": model("y ~ x + (1 | patient)"),

@@ -6,7 +6,8 @@ import pytest
 
 import lrreport
 from lrreport.errors import InputError
-from tests.survival.made import DATA, REFERENCE, model, paired, plan_of
+from tests.assembling import plan_of
+from tests.survival.made import DATA, REFERENCE, model, paired
 
 TIMES = "Surv(time, event)"
 ARMS = {"compare": {"arm": ["b", "a"]}}

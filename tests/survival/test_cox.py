@@ -7,7 +7,8 @@ from lrreport.likelihood.model import Sample
 from lrreport.likelihood.survival import baseline
 from lrreport.likelihood.survival.risk_sets import ENTERED, LEFT, OWN
 from lrreport.plan.schema import Contrast
-from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model, paired, slopes
+from tests.assembling import slopes
+from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model, paired
 
 each_case = pytest.mark.parametrize("case", REFERENCE["cox"], ids=lambda case: f"{case['formula']} {case['ties']}")
 

@@ -7,7 +7,8 @@ from scipy import integrate, stats
 
 from lrreport.likelihood.model import Sample
 from lrreport.likelihood.survival import lifetimes
-from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model, slopes
+from tests.assembling import slopes
+from tests.survival.made import DATA, REFERENCE, assembled, coefficients, fitted, model
 
 RESPONSES = {"right": "Surv(time, event)", "interval": "Interval(lower, upper)", "late": "Surv(entry, time, event)"}
 LAWS = {
