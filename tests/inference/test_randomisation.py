@@ -49,6 +49,11 @@ def test_an_enumerated_p_is_that_of_scipys_permutation_test(units, arms):
     )
 
 
+def test_a_trial_with_too_many_allocations_to_count_is_tested():
+    result = rerandomised(trial(120), "y ~ 1", "y ~ arm", settings={"replicates": 199})
+    assert (result.tests.randomisation.allocations, result.p) == (None, 1 / 200)
+
+
 def test_pairs_as_strata_give_the_test_of_signs_flipped():
     frame = trial(16)
     differences = np.diff(frame.y.to_numpy().reshape(-1, 2)).ravel()

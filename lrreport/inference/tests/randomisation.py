@@ -45,7 +45,7 @@ def rerandomised(tested: Tested, context: Context) -> Tested:
     powerless = record.enumerated and every.exceeding(every.sound[-1]) > context.settings.alpha * len(every)
     return tested.adding(
         *doubts.failed_refits(distribution),
-        *[_too_few(record, context.settings.alpha)] * powerless,
+        *([_too_few(record, context.settings.alpha)] if powerless else []),
         tests=tested.tests.model_copy(update={"randomisation": record}),
         calibration="randomisation",
         reason="The plan names this calibration.",
