@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
-from lrreport.data.copies import level_counts, mean_of, quantiles, sample_variance
+from lrreport.data.copies import level_counts, mean_of, quantiles, sample_variance, single, total_of
 from lrreport.data.dataset import Dataset
 from lrreport.data.levels import used_levels
 from lrreport.results.data import DataDescription, Summary, Variable
@@ -63,13 +63,13 @@ def summarise(column: pd.Series, copies: Array | None = None) -> Summary:
     values = column.to_numpy(float, na_value=np.nan)
     if not (known := ~np.isnan(values)).any():
         return Summary()
-    copies = np.broadcast_to(1.0, len(values)) if copies is None else copies
-    if not known.all():
-        values, copies = values[known], copies[known]
+    values = values if known.all() else values[known]
+    copies = single(len(values)) if copies is None else copies[known]
     with np.errstate(over="ignore", invalid="ignore"):
-        sd = np.sqrt(sample_variance(values, copies)) if copies.sum() > 1 else None
+        sd = np.sqrt(sample_variance(values, copies)) if total_of(copies) > 1 else None
         mean, low, high = mean_of(values, copies), values.min(), values.max()
         (median,) = quantiles(values, copies, [0.5])
     is_indicator = low >= 0 and high <= 1 and ((values == 0) | (values == 1)).all()
-    tally = {"0": int(copies @ (1 - values)), "1": int(copies @ values)} if is_indicator else None
+    count = int(total_of(copies))
+    tally = {"0": count - round(mean * count), "1": round(mean * count)} if is_indicator else None
     return Summary(mean=mean, sd=sd, min=low, median=median, max=high, counts=tally)

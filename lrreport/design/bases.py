@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.data.copies import quantiles, sample_variance
+from lrreport.data.copies import mean_of, quantiles, sample_variance
 from lrreport.errors import wrong
 from lrreport.plan.syntax import Call, constant
 
@@ -26,7 +26,7 @@ def learn(call: Call, x: Array, copies: Array) -> Basis:
 
 
 def _learn_scale(x: Array, copies: Array) -> Basis:
-    return partial(_scaled, np.average(x, weights=copies), np.sqrt(sample_variance(x, copies)))
+    return partial(_scaled, mean_of(x, copies), np.sqrt(sample_variance(x, copies)))
 
 
 def _scaled(mean: float, sd: float, x: Array) -> Array:
