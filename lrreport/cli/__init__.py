@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
 import gc
 import os
 import signal
@@ -17,11 +18,18 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that what reading frees serves the fits
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to tidy up as after Ctrl-C
-    # Searching the libraries for garbage, as they load and again at exit, would take a fifth of a small run.
-    gc.set_threshold(100_000)
+    # Searching the libraries for garbage as they load, and taking them apart at exit, would be a fifth of a small run.
+    gc.set_threshold(1_000_000)
+    status = 1
+    atexit.register(lambda: _leave(status))  # registered before the libraries' own, and so run after them
     status = run_command(sys.argv[1:])
-    gc.freeze()
     sys.exit(status)
+
+
+def _leave(status: int) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def run_command(arguments: list[str]) -> int:

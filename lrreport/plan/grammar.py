@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, lru_cache
+from importlib.util import cache_from_source
+from pathlib import Path
 from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
@@ -153,7 +155,9 @@ class _Builder(Transformer[Token, Node]):
 
 @cache
 def _parser() -> Lark:
-    return Lark(GRAMMAR, parser="lalr", transformer=_Builder())
+    """Its tables take a tenth of a small run to build. They are kept with the bytecode, where that can be written."""
+    tables = Path(cache_from_source(__file__)).with_suffix(".lark")
+    return Lark(GRAMMAR, parser="lalr", transformer=_Builder(), cache=str(tables))
 
 
 def parse(text: str) -> Node:
