@@ -87,6 +87,24 @@ def test_whole_units_are_permuted_and_derived_columns_follow(small, family, mode
     assert (result.tests.randomisation.unit, result.tests.randomisation.allocations) == ("id", 20)
 
 
+@pytest.mark.parametrize(
+    ("small", "family", "model"),
+    [
+        ("I(y > 0.5) ~ x", "binomial", {"estimation": "firth"}),
+        ("Surv(time, count > 0) ~ x:log(elapsed())", "cox", {}),
+        ("Surv(time, count > 0) ~ x", "fine_gray", {"competing": "count == 0"}),
+    ],
+)
+def test_each_allocation_is_refitted_by_the_models_own_objective(small, family, model):
+    frame = trial(30).assign(block=[0] * 3 + [*range(1, 28)])  # only the first three can change arms
+    keys = {"family": family, "model": model, "allocation_strata": "block"}
+    worlds = (frame.assign(arm=[*arms, *frame.arm[3:]]) for arms in ("cdc", "dcc", "ccd"))
+    own, *others = (rerandomised(world, small, small + " + arm", **keys) for world in worlds)
+    test, largest = own.tests.randomisation, max(each.tests.randomisation.statistic for each in others)
+    assert test.simulated_tail.x[-1] == pytest.approx(largest, abs=1e-5)
+    assert own.g2 is None or test.statistic == pytest.approx(own.g2)
+
+
 def test_drawn_allocations_agree_with_all_of_them():
     frame, keys = trial(12).assign(site=[0] * 4 + [1] * 8), {"allocation_strata": "site"}
     exact = rerandomised(frame, "x ~ y", "x ~ y + arm", **keys).tests.randomisation
