@@ -49,6 +49,18 @@ def test_a_model_without_terms_is_reported_alone():
     assert (table.rows, list(table.fit.coefficients)) == ({}, ["Intercept"])
 
 
+@pytest.mark.parametrize(
+    "other", ["event ~ x + (1 + w | id)", {"formula": "event ~ x + w + (1 | id)", "quadrature": 1}]
+)
+def test_models_that_are_compared_integrate_their_random_effects_alike(other):
+    models = {"plain": "event ~ x + (1 | id)", "other": other}
+    keys = {"unit": "id", "data": DATA.assign(event=1 * (DATA.grouped > DATA.grouped.median()))}
+    by_laplace = ranked(models, keys={"quadrature": 1}, **keys).models["plain"].loglik
+    assert tabled(models["plain"], **keys).fit.loglik != pytest.approx(by_laplace)
+    assert ranked(models, **keys).models["plain"].loglik == pytest.approx(by_laplace)
+    assert compared(*models.values(), **keys).fits["first"].loglik == pytest.approx(by_laplace)
+
+
 @pytest.mark.parametrize("criterion", ["aic", "bic"])
 def test_criteria_match_r(criterion):
     found, expected = ranked(RIVALS, {"criterion": criterion}), REFERENCE["candidates"][criterion]

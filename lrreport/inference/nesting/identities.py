@@ -5,7 +5,7 @@ usual, so an identity holds whatever else the larger model has. `in_like_form` f
 another's under a different name.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,9 +41,23 @@ _NEGATIVE_BINOMIALS = {"negative_binomial": 1, "negative_binomial_1": 0}  # the 
 
 def in_like_form(model: Assembled, other: Assembled) -> Assembled:
     """`model` as it is best compared with `other`."""
-    keys = _as_other_family(model, other)
-    if getattr(other.model, "is_approximate", False) and hasattr(model.model, "points") and not model.spec.quadrature:
-        keys["quadrature"] = 1  # so that the error of Laplace's approximation cancels
+    return integrated_alike(_with_keys(model, _as_other_family(model, other)), [other])
+
+
+def integrated_alike(model: Assembled, others: Sequence[Assembled]) -> Assembled:
+    """`model` with the coarsest quadrature that one of the `others` is held to, so that most of its error cancels."""
+    if model.spec.quadrature or not _by_quadrature(model):
+        return model
+    points = [each.spec.quadrature for each in others if each.spec.quadrature and _by_quadrature(each)]
+    points += [1 for each in others if getattr(each.model, "is_approximate", False)]  # Laplace's approximation
+    return _with_keys(model, {"quadrature": min(points)} if points else {})
+
+
+def _by_quadrature(model: Assembled) -> bool:
+    return hasattr(model.model, "points")
+
+
+def _with_keys(model: Assembled, keys: dict[str, object]) -> Assembled:
     return assemble(model.name, model.spec.model_copy(update=keys), model.rows) if keys else model
 
 

@@ -20,6 +20,7 @@ from lrreport.inference.intervals.reference import Reference
 from lrreport.inference.nesting import structure
 from lrreport.inference.nesting.comparability import check_comparable
 from lrreport.inference.nesting.covariates import outcome_as_covariate
+from lrreport.inference.nesting.identities import integrated_alike
 from lrreport.inference.pair import pair_of
 from lrreport.inference.prepared import Done
 from lrreport.inference.selection.records import no_criterion, on_common_rows, shared_fields
@@ -110,7 +111,8 @@ class PreparedCandidates:
 
 def prepare_candidates(loaded: LoadedPlan, dataset: Dataset, name: str) -> PreparedCandidates:
     spec = loaded.plan.candidates[name]
-    compared = stated = on_common_rows(loaded, dataset, f"candidates.{name}")
+    models = on_common_rows(loaded, dataset, f"candidates.{name}")
+    compared = stated = [integrated_alike(model, models) for model in models]
     findings = list(stated[0].rows.findings)
     if all(model.spec.estimation == "reml" for model in stated):
         pairs = (pair_of(stated[0], model) for model in stated[1:])
