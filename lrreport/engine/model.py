@@ -69,6 +69,7 @@ class Model(ABC):
     has_exact_hessian = False
     shares_first_step = True  # whether members that start from one θ share most of the work there
     clusters: Array | None = None  # each row's independent block, where blocks are larger than rows
+    copies: Array | None = None  # of each row of a frequency table. Weights then count identical rows within a block
 
     def __init__(self, family: Family, predictors: Sequence[Predictor], own: Sequence[tuple[str, int]] = ()) -> None:
         self.predictors = tuple(predictors)
@@ -105,6 +106,11 @@ class Model(ABC):
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """F, with FᵀF near the information, and the row to which each line of F belongs: the source of leverages."""
         return self.scores(theta, sample), np.arange(self.rows)
+
+    @property
+    def observations(self) -> float:
+        """The rows, with all their copies."""
+        return self.rows if self.copies is None else self.copies.sum()
 
     @property
     def cost(self) -> float:

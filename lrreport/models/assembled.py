@@ -77,7 +77,13 @@ class Assembled:
     def likelihood(self) -> Likelihood:
         if self.template and self.given is not None:
             return self.template.likelihood._replace(response=replace(self.template.response, y=self.given.y[0]))
-        return reduce(lambda inner, part: part.build(self, inner), self.parts.values(), self.distribution.base(self))
+        built = self._with_copies(self.distribution.base(self))
+        return reduce(lambda inner, part: self._with_copies(part.build(self, inner)), self.parts.values(), built)
+
+    def _with_copies(self, built: Likelihood) -> Likelihood:
+        if self.rows.is_counted:
+            built.model.copies = self.rows.copies
+        return built
 
     @property
     def response(self) -> Response:

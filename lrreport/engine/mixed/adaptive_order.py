@@ -49,12 +49,12 @@ class AdaptiveOrder(Quadrature):
         (theta, start), plain = self.recalled(theta, sample), self._held
         needed, errors = np.full(len(theta), least), np.zeros(len(theta))
         first, *further = _POINTS[min(_POINTS.index(least), len(_POINTS) - 2) :]
-        allowed = min(max(np.sqrt(tolerance), 5e-8 * self.rows), 0.003)
+        allowed = min(max(np.sqrt(tolerance), 5e-8 * self.observations), 0.003)
         with np.errstate(all="ignore"):
             for piece in pieces(len(theta), self.width):
                 members, (inner, copies) = (
                     np.arange(piece.start, piece.stop),
-                    split_weights(sample.take(piece), self.clusters),
+                    split_weights(sample.take(piece), self),
                 )
                 mode = plain.mode(theta[piece], inner, start[piece])[0]
                 value = plain.nodes(mode, inner, first).value

@@ -6,19 +6,23 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.mixed.factor import first_rows
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Model, Sample
 
 
-def split_weights(sample: Sample, clusters: Array) -> tuple[Sample, Array | None]:
-    """The sample with weights of at most one, and how many independent copies of each cluster there are.
+def split_weights(sample: Sample, model: Model) -> tuple[Sample, Array | None]:
+    """The sample with the weights of one copy of each cluster, and how many independent copies there are.
 
     A weight of zero deletes a row from its cluster, while a weight of two on a whole cluster draws that cluster twice.
+    A counted row's copies share its random effects, so a weight of up to their number repeats it within its cluster.
     """
-    if sample.weights is None:
+    within = None if model.given_effects is model else model.copies
+    if sample.weights is None or (within is not None and (sample.weights <= within).all()):
         return sample, None
+    clusters = model.clusters
+    assert clusters is not None
     weights = np.broadcast_to(sample.weights, (len(sample.weights), len(clusters)))
-    order = np.argsort(clusters, kind="stable")
-    copies = np.maximum.reduceat(weights[:, order], first_rows(clusters[order]), axis=1)
+    order, shares = np.argsort(clusters, kind="stable"), weights if within is None else weights / within
+    copies = np.maximum.reduceat(shares[:, order], first_rows(clusters[order]), axis=1)
     return Sample(sample.y, weights / np.where(copies > 0, copies, 1)[:, clusters], sample.offsets), copies
 
 

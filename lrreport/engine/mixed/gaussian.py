@@ -77,7 +77,7 @@ class GaussianModel(Model):
 
     def _solved(self, theta: Array, sample: Sample) -> Solved:
         theta = np.broadcast_to(theta, (max(len(theta), len(sample)), self.size))
-        sample, copies = split_weights(sample, self.clusters)
+        sample, copies = split_weights(sample, self)
         covariance, residuals = self.covariance(theta, sample), sample.y - self.eta(theta, sample)[0]
         weighted = covariance.solve(residuals[None])[0]
         if copies is None:
@@ -134,7 +134,10 @@ class GaussianModel(Model):
 
     def constant(self, theta: Array, sample: Sample) -> Array:
         free = self.predictors[0].size * self.restricted
-        return sample.total(np.full((1, 1), -0.5 * _LOG_TWO_PI)) + 0.5 * free * (_LOG_TWO_PI + np.log(self.rows))
+        basis, log_det = self.predictors[0].basis, free * np.log(self.rows)
+        if free and self.copies is not None:  # the basis is orthogonal over the rows, and not over their copies
+            log_det = np.linalg.slogdet((basis * self.copies) @ basis.T).logabsdet
+        return sample.total(np.full((1, 1), -0.5 * _LOG_TWO_PI)) + 0.5 * (free * _LOG_TWO_PI + log_det)
 
     def log_densities(self, theta: Array, sample: Sample) -> Array:
         """The restriction belongs to no row, and is left out."""

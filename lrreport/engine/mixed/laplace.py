@@ -103,7 +103,7 @@ class Laplace(MixedModel):
         """Where members differ only in their weights, they share the work of a first step, and the modes."""
         assert sample.weights is not None
         whole = Sample(sample.y, sample.weights.max(axis=0, keepdims=True), sample.offsets)
-        modes = self.modes(start, split_weights(whole, self.clusters)[0], np.zeros((1, self.effect_count)))
+        modes = self.modes(start, split_weights(whole, self)[0], np.zeros((1, self.effect_count)))
         neg_hessian = self.derivatives(start, whole).neg_hessian[0]
         if not np.isfinite(neg_hessian).all() or np.linalg.eigvalsh(neg_hessian)[0] < 1e-6:
             return start, np.nan_to_num(modes)
@@ -208,7 +208,7 @@ class Laplace(MixedModel):
 
     def _by_row(self, theta: Array, sample: Sample, start: Array) -> ByRow:
         """The slopes allow for the change of H, both directly and as the modes move."""
-        stacking, (inner, copies) = self.stacking, split_weights(sample, self.clusters)
+        stacking, (inner, copies) = self.stacking, split_weights(sample, self)
         modes, expansions, system = self._expansions(theta, inner, start, mode_precision(sample))
         terms, effects, inverse = expansions[stacking.places[0]].terms, self._effects(modes), system.inverse_by_row()
         leverage: Array = np.sum(np.concatenate(system.loadings) * np.concatenate(inverse), axis=0)

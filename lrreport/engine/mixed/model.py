@@ -37,7 +37,7 @@ class MixedModel(Model):
     def __init__(self, fixed: Model, factors: Sequence[Factor]) -> None:
         own = [(name, block.stop - block.start) for name, block in fixed.blocks.items()][len(fixed.predictors) :]
         Model.__init__(self, fixed.family, fixed.predictors, own + [(factor.name, factor.size) for factor in factors])
-        self.fixed, self.factors = fixed, tuple(factors)
+        self.fixed, self.factors, self.copies = fixed, tuple(factors), fixed.copies
         self.stacking = Stacking([predictor.name for predictor in self.predictors], factors)
 
     def conditional(self, theta: Array, sample: Sample) -> tuple[Effects, System]:

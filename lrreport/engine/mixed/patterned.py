@@ -59,6 +59,8 @@ class PatternedModel(GaussianModel):
 
     @property
     def cost(self) -> float:
+        if self.copies is not None:
+            return self.cost_by_rows(weighted=True)
         return min(self.cost_by_rows(weighted=False), self._cost_of(self._grids))
 
     def optimise(
@@ -87,9 +89,9 @@ class PatternedModel(GaussianModel):
         def pays() -> bool:
             return count * (self.cost_by_rows(weighted) - self._cost_of(grids)) >= _GRID_COST * len(grids)
 
-        if len(sample.offsets) > 1 or not pays():
+        if len(sample.offsets) > 1 or self.copies is not None or not pays():
             return []
-        if (shares := split_weights(sample, self.clusters)[0].weights) is None:
+        if (shares := split_weights(sample, self)[0].weights) is None:
             return grids
         present = shares > 0
         if not np.array_equal(shares, present) or (self.restricted and not self._determined(present)):

@@ -247,7 +247,7 @@ class Quadrature(Laplace):
     def _integrated(self, theta: Array, sample: Sample) -> tuple[Mode, Expansion, Nodes, Array | float]:
         """The last item is the number of copies of each group."""
         theta, start = self.recalled(theta, sample)
-        inner, copies = split_weights(sample, self.clusters)
+        inner, copies = split_weights(sample, self)
         mode, expansion = self.mode(theta, inner, start, mode_precision(sample))
         self.remember(sample, mode.at)
         return mode, expansion, self.nodes(mode, inner, self.points, expansion.terms), 1.0 if copies is None else copies

@@ -10,7 +10,7 @@ from lrreport.arrays import Array, pieces
 from lrreport.engine.model import Sample
 from lrreport.engine.predictor import Predictor
 from lrreport.engine.survival.cox import PartialLikelihood, RiskSetChances
-from lrreport.engine.survival.risk_sets import OWN
+from lrreport.engine.survival.risk_sets import owners_of
 
 _MOST_LEVELS = 600  # of the cumulative hazard; more are interpolated, with an error of about one part in 100,000
 
@@ -41,9 +41,7 @@ class Baseline:
 
     @cached_property
     def _owners(self) -> Array:
-        """The row whose event each slot is, from slot 1."""
-        own = self.sample.y[0, :, OWN]
-        return np.argsort(own)[np.count_nonzero(own == 0) :]
+        return owners_of(self.sample.y[0])
 
     @cached_property
     def _steps(self) -> Array:

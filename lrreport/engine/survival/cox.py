@@ -113,9 +113,8 @@ class PartialLikelihood(Model):
         return self.retained.extended(y) if self.retained else y
 
     def risk_sets(self, sample: Sample, count: int) -> RiskSets:
-        if self.retained:
-            return SubdistributionSets(sample.y, sample.weights, count, self.efron, self.retained)
-        return RiskSets(sample.y, sample.weights, count, self.efron)
+        given = sample.y, sample.weights, count, self.efron, self.copies is not None
+        return SubdistributionSets(*given, self.retained) if self.retained else RiskSets(*given)
 
     def chances(self, theta: Array, sample: Sample) -> RiskSetChances:
         return self.chances_at(self.eta(theta, sample)[0], sample, self.basis)
@@ -137,7 +136,11 @@ class PartialLikelihood(Model):
 
     @property
     def cost(self) -> float:
-        return 5e3 + self.rows * (80 + 12 * self.size + self.size**2 / 4) + self.size**3 / 8
+        return 5e3 + self.width * (80 + 12 * self.size + self.size**2 / 4) + self.size**3 / 8
+
+    @property
+    def width(self) -> int:
+        return self.rows if self.copies is None else max(self.rows, int(self.observed[:, OWN].max()))
 
     def log_densities(self, theta: Array, sample: Sample) -> Array:
         return self.family.log_density(sample.y, self.eta(theta, sample))
@@ -178,8 +181,8 @@ class PartialLikelihood(Model):
     @property
     def shows_baselines(self) -> bool:
         """Whether groups have enough events for their baselines to describe single rows. Matched pairs do not."""
-        events = np.bincount(self.groups, self.observed[:, OWN] > 0)
-        return bool(np.average(events, weights=events) >= min(_FEWEST_EVENTS, events.sum()))
+        events = np.bincount(self.groups, (self.observed[:, OWN] > 0) * (1 if self.copies is None else self.copies))
+        return bool(events.any() and np.average(events, weights=events) >= min(_FEWEST_EVENTS, events.sum()))
 
     def cumulative(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         if self.retained or not self.shows_baselines:

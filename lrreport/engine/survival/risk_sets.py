@@ -3,11 +3,13 @@
 A partial likelihood sees only the order of the times. So the events are given slots 1, 2, ..., by stratum and then by
 time, and a response is three whole numbers for each row: it is at risk in the slots `entered` < s ≤ `left`, and has its
 event in the slot `own`, or 0. Tied events own neighbouring slots and all leave at the last of them.
+In a frequency table a tie may have more slots than rows, for `counted_ties`.
 """
 
 import numpy as np
 
 from lrreport.arrays import Array
+from lrreport.engine.survival.counted_ties import efron_slots, slots_for
 
 ENTERED, LEFT, OWN = range(3)
 
@@ -18,13 +20,27 @@ def time_keys(strata: Array, *times: Array) -> list[Array]:
     return [strata * len(distinct) + part for part in np.split(ranks, len(times))]
 
 
-def slots(strata: Array, entry: Array, exit: Array, event: Array) -> Array:
-    """(rows, 3): the response of rows that are at risk in (entry, exit]."""
+def slots(strata: Array, entry: Array, exit: Array, event: Array, copies: Array | None = None) -> Array:
+    """(rows, 3): the response of rows that are at risk in (entry, exit].
+
+    With `copies`, the rows of a tie all own the last of as many slots as Efron's rule needs for them.
+    """
     entry, exit = time_keys(strata, entry, exit)
+    if copies is not None:
+        times, ties = np.unique(exit[event], return_inverse=True)
+        ends = np.r_[0, np.cumsum(slots_for(np.bincount(ties, copies[event])))]
+        entered, left = ends[np.searchsorted(times, [entry, exit], side="right")]
+        return np.stack([entered, left, left * event], axis=-1)
     owners = np.flatnonzero(event)[np.argsort(exit[event], kind="stable")]
     own = np.zeros(len(exit), dtype=np.intp)
     own[owners] = np.arange(1, len(owners) + 1)
     return np.stack([*np.searchsorted(exit[owners], [entry, exit], side="right"), own], axis=-1)
+
+
+def owners_of(y: Array) -> Array:
+    """For each slot from 1, a row whose event it is."""
+    order = np.argsort(y[:, OWN])
+    return np.repeat(order, np.diff(y[order, OWN], prepend=0))
 
 
 def linked_groups(y: Array) -> Array:
@@ -45,10 +61,11 @@ class RiskSets:
     """The risk sets of `y`, (members, rows, 3). Values by slot are (members, slots), and slot 0 is unused.
 
     By Efron's rule, each of d tied events is in the j-th of their risk sets with the share 1 − (j − 1)/d, and each of
-    their slots has their mean weight. A row of zero weight is absent, from d too.
+    their slots has their mean weight. A row of zero weight is absent, from d too. Where rows are `counted`, d is the
+    sum of their weights, and all members have one response.
     """
 
-    def __init__(self, y: Array, weights: Array | None, count: int, efron: bool) -> None:
+    def __init__(self, y: Array, weights: Array | None, count: int, efron: bool, counted: bool = False) -> None:
         self.y = y = np.broadcast_to(y, (count, *y.shape[1:]))
         self.shape = (count, int(y[..., OWN].max()) + 1)
         self._size = size = count * self.shape[1]
@@ -62,11 +79,17 @@ class RiskSets:
         self.events = died * (1.0 if weights is None else weights)
         self.weight = np.bincount(own, self.events.ravel(), size).reshape(self.shape)
         self._tie: Array | None = None
-        if efron and (died.ravel() & (own != self._left)).any():
+        if efron and counted and died.any():
+            ends = np.unique(y[0, died[0], OWN])
+            self._tie = (np.r_[0, np.repeat(ends, np.diff(ends, prepend=0))] + base).ravel()
+            self._left, events = self._left + size * died.ravel(), self.weight.ravel()[self._tie]
+            self.weight, share = (np.pad(part, ((0, 0), (1, 0))) for part in efron_slots(ends, self.weight[:, ends]))
+            self._share, self._mean = share.ravel(), self.weight.ravel() / np.maximum(events, 1)
+        elif efron and (died.ravel() & (own != self._left)).any():
             self._tie = np.zeros(size, dtype=np.intp)
             self._tie[own] = self._left
             present = self.weight.ravel() > 0
-            self._share = present / np.maximum(np.bincount(self._tie, present, size), 1)[self._tie]
+            self._share = self._mean = present / np.maximum(np.bincount(self._tie, present, size), 1)[self._tie]
             self._left = self._left + size * died.ravel()
             self.weight = self._spread(np.bincount(self._tie, self.weight.ravel(), size)).reshape(self.shape)
 
@@ -100,7 +123,7 @@ class RiskSets:
         """For each row that has an event, the value of its slot, or the mean over the slots that it is tied with."""
         if self._tie is None:
             return np.take_along_axis(values, self.y[..., OWN], axis=1)
-        means = np.bincount(self._tie, values.ravel() * self._share, self._size)
+        means = np.bincount(self._tie, values.ravel() * self._mean, self._size)
         return means[self._left % self._size].reshape(self.shape[0], -1)
 
     def presence(self, members: Array, places: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.survival.censoring import product_limit
-from lrreport.engine.survival.risk_sets import LEFT, OWN, RiskSets, time_keys
+from lrreport.engine.survival.risk_sets import LEFT, OWN, RiskSets, owners_of, time_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,7 @@ class Retained:
         times, shares, _ = product_limit(starts[strata] - 1.0, keys - 0.5 * ~censored, censored, weights)
         logs = np.r_[0, np.cumsum(np.log(np.maximum(1 - shares, 1e-12)))]
         watched = np.exp(logs[np.searchsorted(times, keys)] - logs[np.searchsorted(times, starts)][strata])
-        return cls(
-            rows, y[rows, LEFT] + 1, last[strata[rows]], 1 / watched[rows], np.bincount(y[:, OWN], watched * event)
-        )
+        return cls(rows, y[rows, LEFT] + 1, last[strata[rows]], 1 / watched[rows], np.r_[0, watched[owners_of(y)]])
 
     def extended(self, y: Array) -> Array:
         """The response in which they are at risk to the end."""
@@ -45,8 +43,10 @@ class Retained:
 
 
 class SubdistributionSets(RiskSets):
-    def __init__(self, y: Array, weights: Array | None, count: int, efron: bool, retained: Retained) -> None:
-        super().__init__(y, weights, count, efron)
+    def __init__(
+        self, y: Array, weights: Array | None, count: int, efron: bool, counted: bool, retained: Retained
+    ) -> None:
+        super().__init__(y, weights, count, efron, counted)
         self.retained = retained
 
     def sums(self, values: Array) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from lrreport.arrays import Array
+from lrreport.data.copies import mean_of
 from lrreport.data.expressions import condition, rows_named
 from lrreport.design.matrix import Design
 from lrreport.engine.family import linear_predictor
@@ -18,7 +19,7 @@ from lrreport.engine.predictor import Predictor
 from lrreport.engine.survival.baseline import Baseline, CurveAverage
 from lrreport.engine.survival.censoring import product_limit
 from lrreport.engine.survival.cox import PartialLikelihood
-from lrreport.engine.survival.risk_sets import LEFT, OWN, linked_groups, slots
+from lrreport.engine.survival.risk_sets import LEFT, OWN, linked_groups, owners_of, slots
 from lrreport.engine.survival.subdistribution import Retained
 from lrreport.engine.survival.varying import VaryingEffects
 from lrreport.errors import listing, wrong
@@ -48,7 +49,8 @@ class Cox(Timed):
 
     @cached_property
     def response(self) -> Response:
-        return self.times.response(slots(self.strata, self.times.entry, self.times.lower, self.times.exact))
+        times, copies = self.times, self.rows.copies if self.rows.is_counted and self.spec.ties == "efron" else None
+        return times.response(slots(self.strata, times.entry, times.lower, times.exact, copies))
 
     @cached_property
     def competing(self) -> Array:
@@ -75,8 +77,7 @@ class Cox(Timed):
 
     @cached_property
     def _slot_times(self) -> Array:
-        own = self.response.y[:, OWN]
-        return self.times.lower[np.argsort(own)[np.count_nonzero(own == 0) :]]
+        return self.times.lower[owners_of(self.response.y)]
 
     def base(self, whole: Assembled) -> Likelihood:
         spec, y, frame, source = self.spec, self.response.y, self.rows.frame, self
@@ -98,7 +99,7 @@ class Cox(Timed):
     def objective_basis(self) -> Array:
         """The strata, and the rule for ties if any events are tied."""
         y = self.response.y
-        tied = ((y[:, OWN] > 0) & (y[:, OWN] != y[:, LEFT])).any()
+        tied = ((y[:, OWN] > 0) & ((y[:, OWN] != y[:, LEFT]) | (self.rows.copies > 1))).any()
         return np.r_[self.strata, tied and self.spec.ties == "breslow"]
 
     @property
@@ -186,9 +187,9 @@ class Cox(Timed):
             return {}
         if not design.rank or self.spec.sampling_weights or model.separation(beta, sample):
             return {}
-        steps, shares, _ = product_limit(times.entry, times.lower, times.exact)
-        failed = (1 - np.cumprod(np.r_[1, 1 - shares]))[np.searchsorted(steps, times.lower[times.exact])]
-        trend = np.bincount(self.response.y[times.exact, OWN], failed - failed.mean())
+        steps, shares, _ = product_limit(times.entry, times.lower, times.exact, times.copies)
+        failed = (1 - np.cumprod(np.r_[1, 1 - shares]))[np.searchsorted(steps, times.lower)]
+        trend = np.r_[0, failed[owners_of(self.response.y)] - mean_of(failed[times.exact], times.copies[times.exact])]
         score, variance = model.trend_scores(beta, sample, trend)
         if np.linalg.eigvalsh(variance)[0] < 1e-8:
             return {}
