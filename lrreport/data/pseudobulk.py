@@ -198,10 +198,11 @@ def _few_cells(record: Pseudobulk, cells_unknown: int) -> Iterator[Finding]:
         message = f"{counted(cells_unknown, 'cell')} had no value for one of {listing(record.aggregate)}."
         yield Finding(code="rows_dropped", severity="note", message=f"{message} They belong to no sample.")
     if few := [f"{each.name} ({each.cells})" for each in record.samples if not each.kept]:
+        rest = f"; and {len(few) - 8:,} more" if len(few) > 8 else ""
         yield Finding(
             code="few_cells",
             severity="note",
             message=f"{counted(len(few), 'sample')} of {len(record.samples):,} had under "
-            f"{counted(record.min_cells, 'cell')}, and so stayed out: {'; '.join(few[:8])}{'; …' * (len(few) > 8)}.",
+            f"{counted(record.min_cells, 'cell')}, and so stayed out: {'; '.join(few[:8])}{rest}.",
             remedy="`min_cells` sets this rule.",
         )

@@ -75,7 +75,8 @@ def graph_panel(family: Family, outcomes: Mapping[str, str]) -> Axes | None:
             tuple(centre - half), 2 * half[0], 2 * half[1], boxstyle="round,pad=0,rounding_size=0.07", ec=BLUE, **look
         )
         boxes[node] = axes.add_patch(box)
-        axes.text(centre[0], centre[1], "\n".join(lines), ha="center", va="center")
+        for place, line in enumerate(lines):  # one by one, since SVG centres no text of several lines
+            axes.text(centre[0], centre[1] + LINE * ((len(lines) - 1) / 2 - place), line, ha="center", va="center")
 
     def inside(points: Array, node: str) -> Array:
         return (np.abs(points - centres[node]) < halves[node] + 0.06).all(axis=1)

@@ -54,16 +54,12 @@ def markup(pattern: LiteralString, *values: object, **keyed: object) -> Markup:
 def joined(parts: Iterable[object], separator: LiteralString = " ", last: LiteralString | None = None) -> Markup:
     """The parts, each made literal. `last` replaces the final separator.
 
-    None, False and whatever is empty are left out, so a part may be written `condition and text`.
+    Whatever is false is left out, so a part may be written `condition and text`.
     """
-    kept: list[str] = [text for part in parts if _present(part) and (text := literal(part))]
+    kept: list[str] = [literal(part) for part in parts if part]
     if last and len(kept) > 1:
         kept[-2:] = [last.join(kept[-2:])]
     return Markup(separator.join(kept))
-
-
-def _present(part: object) -> bool:
-    return bool(part) or type(part) in (int, float)
 
 
 def blocks(parts: Iterable[object]) -> Markup:

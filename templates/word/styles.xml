@@ -130,5 +130,6 @@
       <w:tblBorders><w:insideH w:val="single" w:sz="4" w:space="0" w:color="C5CCD4"/></w:tblBorders>
       <w:tblCellMar><w:left w:w="70" w:type="dxa"/><w:right w:w="70" w:type="dxa"/></w:tblCellMar>
     </w:tblPr>
+    <w:trPr><w:cantSplit/></w:trPr>
   </w:style>
 </w:styles>

@@ -58,6 +58,18 @@ def test_a_harm_is_called_one_and_shuts_the_gate(report):
     assert "causal" not in first
 
 
+def test_a_run_that_is_no_planned_look_says_why_nothing_is_tested(report):
+    first, _ = report({"pain": {}}, looks={"information": [0.5, 1]})
+    assert "Not tested. This run is none of the planned looks" in first
+    assert "those before it" not in first
+
+
+def test_a_randomisation_test_is_described(report):
+    _, rest = report({"pain": {"calibration": "randomisation"}}, replicates=99)
+    assert "permuted among 120 rows (99 random allocations)" in rest
+    assert "exact whatever the model. Intervals" in rest
+
+
 def test_non_inferiority_reads_as_shown_though_the_models_do_not_differ(report):
     first, _ = report({"sleep": {"contrasts": {"drug": DRUG | {"alternative": "greater", "margin": -1}}}})
     assert "Non-inferiority of drug to control was shown for mean sleep" in first

@@ -44,6 +44,8 @@ def read(tmp_path):
 def test_the_report_states_the_denominator_the_limits_and_the_leading_features(read):
     features, text = read(300, "tissue + (1 | donor)", "tissue + arm + (1 | donor)")
     assert f"For {features.discoveries} of {features.adjusted} features, the model more fits better than less" in text
+    assert f"The clearest are {features.leading[0].feature}, " in text
+    assert "No p-value was adjusted" not in text
     assert f"Of 300 features, {features.tested} could be tested" in text
     for words in ("8 units (donor), not the reads", "mix of cell types", "Lines join", "median of ratios", "*g"):
         assert words in text

@@ -30,6 +30,7 @@ def test_indistinguishable_models_get_no_winner(read):
     text = read("comparisons", {"models": ["a", "b"]}, {"a": "y ~ x + sw", "b": "y ~ x + year"})
     assert "do not clearly favour either a or b" in text
     assert "The data favour" not in text
+    assert "They were compared by Shi’s (2015)" in text and "only then his z test" not in text
 
 
 def test_a_log_score_of_minus_infinity_gives_way_to_the_brier_score(read):

@@ -43,6 +43,14 @@ def test_a_large_p_value_does_not_read_as_no_effect(first_page):
     assert "no effect" not in text
 
 
+def test_a_repair_is_not_passed_off_as_a_planned_analysis(tmp_path):
+    repair = records.Variant(change="add: ns(age, df=3)", repair="a spline in age", verdict="valid", p=0.4, flips=True)
+    text = source_text(made.results({"main": made.comparison(sensitivity={"own": repair})}), tmp_path)
+    assert "it changes with a spline in age, which a check of fit prompted" in text
+    assert "an unplanned repeat of the comparison, with a spline in age" in text
+    assert "Sensitivity analyses changed" not in text
+
+
 def test_the_adjusted_p_value_decides(first_page):
     text = first_page(p=0.03, p_adjusted=0.06)
     assert "give no clear evidence" in text

@@ -75,6 +75,9 @@ class PreparedLevels:
         first = next(iter(records.values()))
         fields = {"rows": len(self.rows), "units": self.rows.unit_count, "account": list(self.rows.account)}
         fields |= {"df": first.df if all(each.df == first.df for each in records.values()) else None}
+        rows, *others = first.checklist
+        detail = "Within each level, both models are fitted to the same rows."
+        fields |= {"checklist": [rows.model_copy(update={"detail": detail}), *others]}
         return first.model_copy(update=fields | {"findings": list(self._findings(records)), "balance": {}})
 
     def _findings(self, records: dict[str, Comparison]) -> Iterator[Finding]:

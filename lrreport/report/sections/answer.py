@@ -24,6 +24,7 @@ _OVERRULED = "An interval here suggests a difference, but it is the test of the 
 _NOT_HELD = "That does not show that it holds."
 _NOT_ADDED = "That does not show that what it adds is absent."
 _GATE = "No α reached this hypothesis, since those before it were not shown."
+_NO_LOOK = "This run is none of the planned looks, so it has no α to spend."
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,15 @@ def answer(results: Results, name: str, comparison: Comparison) -> Markup:
 def in_brief(results: Results, name: str, comparison: Comparison) -> Markup:
     """For a table of many answers: without the reminders that its note gives once."""
     said: str = answer(results, name, comparison)
-    for reminder in (finding.NOT_ABSENT, _NOT_SAME, _NOT_HELD, _NOT_ADDED, _GATE):
+    for reminder in (finding.NOT_ABSENT, _NOT_SAME, _NOT_HELD, _NOT_ADDED, _GATE, _NO_LOOK):
         said = said.replace(literal(reminder), "")
     return Markup(" ".join(filter(None, said.split(" "))))
 
 
 def _not_tested(columns: Columns, group: Sequence[Line]) -> Markup:
     described = group and markup("For description only: {}", finding.listed(columns, group))
-    return joined([markup("**Not tested.** {}", _GATE), described])
+    is_no_look = (look := columns.results.look) and look.number is None
+    return joined([markup("**Not tested.** {}", _NO_LOOK if is_no_look else _GATE), described])
 
 
 def _row_not_tested(columns: Columns, line: Line) -> Markup:

@@ -20,12 +20,14 @@ def doubt(comparison: Comparison) -> Markup:
 
 def instability(comparison: Comparison) -> Markup:
     """What overturns the conclusion, if anything does."""
-    variants = [name for name, variant in comparison.sensitivity.items() if variant.flips]
+    variants = [name for name, each in comparison.sensitivity.items() if each.flips and not each.repair]
+    repairs = [each.repair for each in comparison.sensitivity.values() if each.flips and each.repair]
     units, unit = (comparison.influence.flips, comparison.influence.unit) if comparison.influence else ([], None)
     count = len(units) + (comparison.influence.unnamed.flips if comparison.influence else 0)
     causes = [
         variants
         and markup("under the sensitivity {} {}", "analyses" if variants[1:] else "analysis", shared.names(variants)),
+        repairs and f"with {' or '.join(repairs)}, which a check of fit prompted",
         count == 1
         and (
             markup("without {} {}", unit or "row", named(units[0]))

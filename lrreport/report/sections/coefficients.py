@@ -102,7 +102,7 @@ def table(doc: Document, results: Results, comparison: Comparison, model: str, s
     ]
     note = [
         source,
-        shared.references(results, comparison),
+        shared.references(results, comparison, fit),
         noted and f"Intervals: {'; † '.join(_with_degrees(method, listed) for method in noted)}.",
         withheld(listed.items()),
         fit.tested and "Tested parameters are in bold.",

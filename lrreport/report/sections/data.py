@@ -39,7 +39,8 @@ def _steps(
     whose: object, steps: Sequence[RowStep], before: RowStep | None, units: bool, groups: list[str]
 ) -> Iterator[list[object]]:
     for step in steps:
-        removed = whole(before.rows - step.rows) if before and before.rows >= step.rows else None
+        is_sum = step.step.startswith("Cells summed")
+        removed = whole(before.rows - step.rows) if before and before.rows >= step.rows and not is_sum else None
         left = [whole(step.groups.get(level, 0)) if step.groups else None for level in groups]
         yield [whose, step.step, removed, whole(step.rows), whole(step.units) if units else None, *left]
         before = step

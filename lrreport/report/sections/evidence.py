@@ -54,7 +54,8 @@ def _test(doc: Document, results: Results, name: str, comparison: Comparison) ->
                 headline.p_words(comparison, alpha) if comparison.tests.vuong else headline.headline(comparison, alpha),
                 exact(alpha) if alpha == results.settings.alpha else f"{number(alpha)} at this look",
             ),
-            randomisation.scope(comparison.tests.randomisation) or sentence(comparison.calibration_reason),
+            randomisation.scope(comparison.tests.randomisation),
+            not comparison.calibration_planned and sentence(comparison.calibration_reason),
             role,
             any(test for _, test in comparison.tests) and markup("{} has every test.", doc.link("tests", name)),
         ]

@@ -27,6 +27,7 @@ _BETWEEN = (
     " Effects between units were tested by Wald’s statistic, with the variance of a unit’s mean moderated likewise."
 )
 _MOST_EFFECTS = 12
+_MOST_NAMED = 5  # features in the answer
 
 
 def _of(comparison: Comparison) -> Features:
@@ -57,6 +58,21 @@ def answer(results: Results, comparison: Comparison) -> Markup:
         named(comparison.full),
         named(comparison.reduced),
         rate,
+    )
+
+
+def clearest(results: Results, comparison: Comparison) -> Markup:
+    """The leading discoveries by name."""
+    levels = dict(features_levels.tested(comparison)) or {"": comparison}
+    found = sorted(
+        (each.p, shared.shortened(each.feature, 40), level)
+        for level, own in levels.items()
+        for each in _of(own).leading
+        if each.q is not None and each.q <= results.settings.alpha
+    )
+    names = [joined([named(feature), level and f"({level})"]) for _, feature, level in found[:_MOST_NAMED]]
+    return (
+        markup("The clearest {} {}.", "are" if names[1:] else "is", joined(names, ", ", " and ")) if names else Markup()
     )
 
 
@@ -120,9 +136,9 @@ def effect_size(doc: Document, name: str, comparison: Comparison) -> Markup:
     if not effects:
         return Markup()
     parts = [
-        f"{shared.shortened(each.description, 120)}: {each.up:,} up and {each.down:,} down" for each in effects[:3]
+        f"{each.up:,} up and {each.down:,} down for {shared.shortened(each.description, 120)}" for each in effects[:3]
     ]
-    return markup("Features found for each effect on its own ({}). {}.", doc.link("effects", name), "; ".join(parts))
+    return markup("Features found for each effect on its own ({}): {}.", doc.link("effects", name), "; ".join(parts))
 
 
 def limits(results: Results, comparison: Comparison) -> Markup:
@@ -172,7 +188,7 @@ def status_table(doc: Document, comparison: Comparison) -> Markup:
     rows = [[code(status), whole(count), _STATUSES[status]] for status, count in features.statuses.items()]
     note = markup(
         "Every feature of {} is in {}{}.",
-        features.file,
+        named(features.file),
         code(features.table),
         ", once for each level" * bool(features.by),
     )

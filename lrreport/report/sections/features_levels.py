@@ -66,6 +66,7 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
     note = [
         shared.source_line(results, comparison),
         f"Features are those that enter the adjustment, and a discovery has q at most {exact(results.settings.alpha)}.",
+        shown and "Up and down count each effect’s own test, which can differ from the joint one.",
         "A level with more cells has more power, so more discoveries do not show a larger response.",
     ]
     return doc.table(markup("Discoveries in each level of {}.", named(features.by)), header, rows, joined(note))

@@ -86,6 +86,8 @@ def _estimate(results: Results, hypothesis: Hypothesis) -> str | None:
 
 def multiplicity(results: Results) -> str:
     family, count = results.family, len(results.hypotheses)
+    if all(each.features for each in results.comparisons.values()):
+        return f"Each comparison has its own false discovery rate, of {percent(results.settings.alpha)}."
     level = f"Tests were read at α\u00a0=\u00a0{exact(family.alpha if family else results.settings.alpha)}."
     if family is None or family.method not in shared.MULTIPLICITY:
         return f"{level} No p-value was adjusted for the number of comparisons."

@@ -5,10 +5,23 @@ from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named
 from lrreport.report.numbers import exact, number, percent
 from lrreport.report.sections import missing_words, randomisation, shared
+from lrreport.report.sections import prediction as predictions
 from lrreport.report.sections.effects import VARIANCES, by_method
 from lrreport.report.sections.equations import is_bent
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison, Contrast
+
+_SHI = "They were compared by Shi’s (2015) nondegenerate form of Vuong’s (1989) test, over independent units."
+_VUONG = (
+    "Vuong’s (1989) variance test was used to establish that they could be told apart, and only then his z test, with "
+    "the AIC correction, over independent units."
+)
+_ESTIMATED = {
+    "linear": "from the coefficients",
+    "rows": "by standardising the model’s predictions over the analysis set",
+    "grid": "from least-squares means",
+    "score": "from the observed risks, with Mantel–Haenszel weights for any strata",
+}
 
 
 def models(comparison: Comparison) -> Markup:
@@ -33,7 +46,9 @@ def models(comparison: Comparison) -> Markup:
 
 
 def testing(comparison: Comparison) -> Markup:
-    if comparison.calibration in (None, "vuong"):
+    if vuong := comparison.tests.vuong:
+        return joined(["The models are not nested.", _SHI if vuong.shi else _VUONG])
+    if comparison.calibration is None:
         return Markup()
     if comparison.tests.randomisation:
         return randomisation.method(comparison.tests.randomisation)
@@ -53,12 +68,8 @@ def testing(comparison: Comparison) -> Markup:
     )
 
 
-_ESTIMATED = {
-    "linear": "from the coefficients",
-    "rows": "by standardising the model’s predictions over the analysis set",
-    "grid": "from least-squares means",
-    "score": "from the observed risks, with Mantel–Haenszel weights for any strata",
-}
+def prediction(comparison: Comparison) -> Markup:
+    return joined(f"Prediction was scored by {each.method}." for each in predictions.of(comparison))
 
 
 def _source(contrast: Contrast) -> str:
@@ -109,13 +120,16 @@ def checking(comparison: Comparison) -> Markup:
         f"{'Aalen–Johansen' if competing else 'Kaplan–Meier'} curves": any(each.kaplan_meier for each in assessed),
     }
     used = listing(tool for tool, present in tools.items() if present)
-    changes = shared.shortened("; ".join(variant.change for variant in comparison.sensitivity.values()), 600)
+    variants = comparison.sensitivity.values()
+    changes = shared.shortened("; ".join(each.change for each in variants if not each.repair), 600)
+    repairs = " and with ".join(each.repair for each in variants if each.repair)
     unit = named(comparison.influence.unit) if comparison.influence and comparison.influence.unit else "row"
     return joined(
         [
             used and f"Adequacy was examined with {used}.",
             comparison.influence and markup("Influence was measured by refitting without one {} at a time.", unit),
             changes and f"Sensitivity analyses changed both models ({changes}).",
+            repairs and f"A check of fit prompted an unplanned repeat of the comparison, with {repairs}.",
         ]
     )
 

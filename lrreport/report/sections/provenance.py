@@ -34,8 +34,8 @@ def outside_the_family(doc: Document, results: Results) -> Markup:
         each.provenance in ("locked", "declared") for name, each in results.comparisons.items() if name not in inside
     )
     caption = "Results outside the confirmatory family." if planned else "Exploratory and post hoc results."
-    note = (
-        "The p-value is that of the test of the two models."
-        + " These suggest hypotheses; they do not confirm them." * (not planned)
-    )
-    return doc.table(caption, ["Comparison", "Status", "p"], rows, note, align="ll")
+    note = [
+        any(p for *_, p in rows) and "The p-value is that of the test of the two models.",
+        not planned and "These suggest hypotheses; they do not confirm them.",
+    ]
+    return doc.table(caption, ["Comparison", "Status", "p"], rows, joined(note), align="ll")

@@ -249,15 +249,14 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1].rstrip()}…"
 
 
-def references(results: Results, comparison: Comparison) -> str:
+def references(results: Results, comparison: Comparison, fit: Fit) -> str:
     """The reference level of each factor that has a coefficient, and the event that is modelled."""
     data = results.data.get(comparison.data)
-    pieces = {piece for fit in comparison.fits.values() for name in fit.coefficients for piece in name.split(":")}
+    pieces = {piece for name in fit.coefficients for piece in name.split(":")}
     factors = {piece.partition("[")[0].strip("`") for piece in pieces if "[" in piece}
-    responses = {fit.response.strip("`") for fit in comparison.fits.values()}
     variables = data.variables.items() if data else ()
     levels = [f"{name} = {each.reference}" for name, each in variables if name in factors and each.reference]
-    events = [f"{name} = {each.event}" for name, each in variables if name in responses and each.event]
+    events = [f"{name} = {each.event}" for name, each in variables if name == fit.response.strip("`") and each.event]
     said = [f"{what}: {listing(found, 12)}." for what, found in (("Event", events), ("Reference", levels)) if found]
     return " ".join(said)
 

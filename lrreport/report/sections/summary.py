@@ -43,10 +43,10 @@ def overview(doc: Document, results: Results) -> Markup:
         ]
         for name, each in list(results.comparisons.items())[1:]
     ]
-    level = (
-        "this look’s nominal levels" if results.look and results.look.number else f"α = {exact(results.settings.alpha)}"
-    )
-    note = f"Hypotheses are read at {level}. What is not shown is not thereby absent."
+    read = f"Hypotheses are read at α = {exact(results.settings.alpha)}."
+    if results.look:
+        read = "Hypotheses are read at this look’s nominal levels." if results.look.number else "No α was spent."
+    note = f"{read} What is not shown is not thereby absent."
     return doc.table("The other comparisons at a glance.", ["Comparison", "Answer", "Status"], rows, note, align="lll")
 
 
@@ -54,7 +54,7 @@ def _outcome(results: Results, name: str, comparison: Comparison) -> object:
     if comparison.verdict == "refused":
         return strong("Refused.")
     if features := comparison.features:
-        return f"{features.discoveries:,} of {counted(features.tested, 'feature')}"
+        return f"{features.discoveries:,} of {counted(features.adjusted, 'test' if features.by else 'feature')}"
     return answer.in_brief(results, name, comparison)
 
 

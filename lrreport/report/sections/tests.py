@@ -127,7 +127,7 @@ def evidence_figure(doc: Document, results: Results, comparison: Comparison) -> 
             shared.names(dict.fromkeys(model for model, *_ in shown)),
             shared.confidence(results),
         ),
-        len(profiles) > len(shown) and f"Of {len(profiles)} profiles, {len(shown)} are drawn.",
+        len(profiles) > len(shown) and f"The figure has {len(shown)} of {len(profiles)} profiles.",
     ]
     panels = [null, *(_profile_panel(name, profile, estimate, width) for _, name, profile, estimate in shown)]
     return doc.figure(joined(caption), panels)
