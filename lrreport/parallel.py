@@ -6,16 +6,18 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
+from math import inf
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from lrreport.errors import LrreportError, wrong
+from lrreport.forked import Cores, can_fork
 
 if TYPE_CHECKING:
     import distributed
@@ -28,6 +30,8 @@ Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
 """Passes on results as they come, given their number and a label."""
 
 _WORTH_A_PROCESS = 6e8  # nominal nanoseconds: about what a process takes to start
+_WORTH_A_FORK = 3e7  # the same, for a copy of this process
+_CELLS_AT_ONCE = 100_000_000  # of the designs of all the stages that run side by side
 _QUEUED = 2  # tasks that a helper holds: one at work, and one for when this process is too busy to hand out more
 _CONNECTING = 10  # seconds
 _WITHOUT_WORKERS = 120  # seconds for which a cluster may have none
@@ -44,6 +48,7 @@ class Workers:
     _done: float = field(default=0.0, init=False, repr=False)  # nominal nanoseconds
     _opened: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
     _helpers: list[Executor] = field(default_factory=list, init=False, repr=False)
+    _cores: Cores | None = field(default=None, init=False, repr=False)
 
     def __enter__(self) -> Self:
         if self.scheduler:
@@ -68,13 +73,45 @@ class Workers:
         results: Iterable[Result]
         if self.scheduler:
             results = _on_cluster(self._client, function, tasks)
-        elif helpers := self._enlisted(min(len(tasks) - 1, self._worth(cost))):
+        elif self._forks(len(tasks), cost):
+            here = _as_if_sent(function)
+            return self._forked([partial(here, task) for task in tasks], label, cost, int(cost / _WORTH_A_FORK))
+        elif not can_fork() and (helpers := self._enlisted(min(len(tasks) - 1, self._worth(cost)))):
             results = _shared_out(helpers, function, tasks)
         else:
             results = map(_as_if_sent(function), tasks)
-        if self.progress and cost > _WORTH_A_PROCESS:
-            results = self.progress(results, len(tasks), label)
-        return list(results)
+        return list(self._shown(results, len(tasks), label, cost))
+
+    def together(self, stages: Sequence[Callable[[], Result]], cells: int, label: str = "") -> list[Result]:
+        """What each of some independent stages returns, in order. They run side by side where this process can fork.
+
+        A stage is never sent anywhere, so it may use these workers itself. The first runs here, and so what it imports
+        stays loaded. `cells` is about how many numbers each holds. With a `label`, their progress is shown.
+        """
+        cost = inf if label else 0
+        if not self.scheduler and self._forks(len(stages), inf):
+            return self._forked(stages, label, cost, _CELLS_AT_ONCE // max(cells, 1))
+        return list(self._shown((stage() for stage in stages), len(stages), label, cost))
+
+    def _shown(self, results: Iterable[Result], count: int, label: str, cost: float) -> Iterable[Result]:
+        if self.progress and cost > _WORTH_A_PROCESS and not (self._cores and self._cores.in_helper):
+            return self.progress(results, count, label)
+        return results
+
+    def _forks(self, count: int, cost: float) -> bool:
+        return count > 1 and cost >= _WORTH_A_FORK and self.jobs != 1 and can_fork() and self._count > 1
+
+    def _forked(self, tasks: Sequence[Callable[[], Result]], label: str, cost: float, most: int) -> list[Result]:
+        self._cores, results = self._cores or Cores(self._count), dict[int, Result]()
+        with closing(self._cores.share(tasks, results, min(most, len(tasks) - 1))) as steps:
+            deque(self._shown(steps, len(tasks), label, cost), 0)
+        return [results[number] for number in range(len(tasks))]
+
+    @cached_property
+    def _count(self) -> int:
+        from joblib import cpu_count
+
+        return self.jobs or cpu_count()
 
     def _worth(self, cost: float) -> int:
         """How many helpers this work repays. One is started once the run has done as much as a start takes."""
@@ -86,9 +123,9 @@ class Workers:
         """Further processes beside this one, as many as are useful and allowed."""
         if self.jobs == 1 or useful < 1:
             return []
-        from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+        from joblib.externals.loky import ProcessPoolExecutor
 
-        count = min(useful, (self.jobs or cpu_count()) - 1)
+        count = min(useful, self._count - 1)
         while len(self._helpers) < count:
             self._helpers.append(helper := ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"}))
             self._opened.callback(helper.shutdown, kill_workers=True)
@@ -121,7 +158,7 @@ def _as_if_sent(function: Callable[[Task], Result]) -> Callable[[Task], Result]:
     return pickle.loads(cloudpickle.dumps(function, 5, buffers.append), buffers=buffers)
 
 
-# Local processes.
+# Local processes that start afresh, where this one cannot fork.
 
 _received: dict[str, Callable[[Any], Any]] = {}  # in a helper process
 

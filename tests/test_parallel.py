@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,8 @@ from lrreport.plan.load import load_plan
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LONG = 1e12
+
+forks = pytest.mark.skipif(sys.platform != "linux", reason="only there are helpers forked")
 
 
 def outputs(example, workers):
@@ -78,21 +81,27 @@ def after_a_helper_has_begun(folder):
     return task
 
 
-def test_helpers_share_the_tasks_and_the_order_is_kept(tmp_path):
+@pytest.fixture(params=["forked", "afresh"])
+def either_kind(request, monkeypatch):
+    if request.param == "afresh":
+        monkeypatch.setattr(parallel, "can_fork", lambda: False)
+
+
+def test_helpers_share_the_tasks_and_the_order_is_kept(tmp_path, either_kind):
     task = partial(after_a_helper_has_begun(tmp_path), lambda number: (number, os.getpid()))
     with Workers(2) as workers:
         numbers, processes = zip(*workers.map(task, range(20), "", LONG), strict=True)
     assert numbers == tuple(range(20)) and len(set(processes)) == 2
 
 
-def test_the_tasks_of_a_lost_helper_are_done_here(tmp_path):
+def test_the_tasks_of_a_lost_helper_are_done_here(tmp_path, either_kind):
     task = partial(after_a_helper_has_begun(tmp_path), os._exit)
     with Workers(2) as workers:
         for _ in range(2):
             assert workers.map(task, range(20), "", LONG) == [(number, os.getpid()) for number in range(20)]
 
 
-def test_a_fault_in_a_task_is_raised():
+def test_a_fault_in_a_task_is_raised(either_kind):
     with Workers(2) as workers, pytest.raises(ZeroDivisionError):
         workers.map(lambda number: time.sleep(0.05) or 1 / number, [3, 2, 1, 0], "", LONG)
 
@@ -102,12 +111,56 @@ def test_a_shared_array_is_laid_out_as_a_worker_would_get_it():
     assert Workers().map(lambda _: strided.flags.forc, [0], "", 0) == [True]
 
 
-def test_local_processes_give_the_same_bytes(alone, monkeypatch):
+@forks
+def test_the_inner_tasks_of_a_long_stage_get_the_core_that_falls_free(tmp_path):
+    def process(_):
+        time.sleep(0.02)
+        return os.getpid()
+
+    def long():
+        (tmp_path / "begun").touch()
+        return set(workers.map(process, range(20), "", LONG))
+
+    with Workers(2) as workers:
+        (_, here), inner = workers.together([partial(after_a_helper_has_begun(tmp_path), None, 0), long], 1)
+    assert len(inner) == 2 and here not in inner
+
+
+@forks
+def test_a_fault_here_ends_the_helpers(tmp_path):
+    def fail():
+        after_a_helper_has_begun(tmp_path)(None, 0)
+        raise KeyboardInterrupt
+
+    def wait():
+        (tmp_path / "process").write_text(str(os.getpid()))
+        (tmp_path / "begun").touch()
+        time.sleep(100)
+
+    with Workers(2) as workers, pytest.raises(KeyboardInterrupt):
+        workers.together([fail, wait], 1)
+    assert not Path("/proc", (tmp_path / "process").read_text()).exists()
+
+
+def test_a_process_with_another_working_thread_does_not_fork():
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(int).result()
+        assert Workers(2).together([partial(time.sleep, 0.1), os.getpid], 1) == [None, os.getpid()]
+
+
+@pytest.mark.parametrize("example", ["specimens", "survival"])
+def test_stages_side_by_side_give_the_same_bytes(example):
+    assert outputs(example, Workers(3)) == outputs(example, Workers(1))
+
+
+def test_local_processes_give_the_same_bytes(alone, monkeypatch, either_kind):
+    monkeypatch.setattr(parallel, "_WORTH_A_FORK", 1)
     monkeypatch.setattr(parallel, "_WORTH_A_PROCESS", 1)
     assert outputs("rnaseq", Workers(2)) == alone["rnaseq"]
 
 
 def test_imputations_give_the_same_bytes_anywhere(cluster, monkeypatch):
+    monkeypatch.setattr(parallel, "_WORTH_A_FORK", 1)
     monkeypatch.setattr(parallel, "_WORTH_A_PROCESS", 1)
     everywhere = (Workers(1), Workers(2), Workers(scheduler=cluster(1)[0]))
     assert len({imputed(workers, monkeypatch) for workers in everywhere}) == 1

@@ -1,6 +1,7 @@
 """Every analysis of a plan: all are checked, then each is run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -69,15 +70,18 @@ def analyse(
     sections: dict[str, dict[str, Any]] = {"comparisons": {}}
     files: dict[str, bytes] = {}
     digests = {name: digest for dataset in datasets.values() for name, digest in dataset.digests.items()}
+
+    def run(key: str) -> Done:
+        prepared, own = kept.pop(key, None) or prepare(loaded, datasets, key), context.within(*key.split(".", 1))
+        return prepared.run(own) if fit else Done(prepared.outline(own))
+
     with one_thread():
-        kept = _checked(loaded, datasets)
-        keys: Iterable[str] = analyses
-        if fit and context.workers.progress and len(analyses) > 5:
-            keys = context.workers.progress(keys, len(analyses), "Analyses")
-        for key in keys:
+        kept, largest = _checked(loaded, datasets)
+        label = "Analyses" if len(analyses) > 5 else ""
+        stages = [partial(run, key) for key in analyses]
+        records = context.workers.together(stages, largest, label) if fit else [stage() for stage in stages]
+        for key, done in zip(analyses, records, strict=True):
             section, _, name = key.partition(".")
-            prepared, own = kept.pop(key, None) or prepare(loaded, datasets, key), context.within(section, name)
-            done = prepared.run(own) if fit else Done(prepared.outline(own))
             origin = (provenance or {}).get(key) or declared_provenance(analyses[key])
             stated = {"provenance": origin, "population": analyses[key].population}
             sections.setdefault(section, {})[name] = done.record.model_copy(update=stated)
@@ -104,14 +108,18 @@ def analyse(
     return Analysed(results, files, digests)
 
 
-def _checked(loaded: LoadedPlan, datasets: Mapping[str, Dataset]) -> dict[str, Prepared]:
-    """Prepare everything, so that every problem is reported at once, and keep what fits in memory."""
+def _checked(loaded: LoadedPlan, datasets: Mapping[str, Dataset]) -> tuple[dict[str, Prepared], int]:
+    """Prepare everything, so that every problem is reported at once, and keep what fits in memory.
+
+    Also gives the cells of the largest analysis.
+    """
     kept: dict[str, Prepared] = {}
-    problems, cells = Problems(), 0
+    problems, cells, largest = Problems(), 0, 0
     for key in loaded.plan.analyses:
         with problems.at(key):
             prepared = prepare(loaded, datasets, key)
+            largest = max(largest, prepared.cells)
             if not kept or cells + prepared.cells < _KEPT_CELLS:
                 kept[key], cells = prepared, cells + prepared.cells
     problems.raise_any()
-    return kept
+    return kept, largest

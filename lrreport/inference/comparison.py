@@ -5,24 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from lrreport.data.dataset import Dataset
 from lrreport.errors import Problems, placed
 from lrreport.inference.context import Context
 from lrreport.inference.contrasts import effects
 from lrreport.inference.contrasts.balance import balance
-from lrreport.inference.contrasts.targets import Targets, settings_of
+from lrreport.inference.contrasts.targets import settings_of
 from lrreport.inference.counted import obstacle_in_analysis
-from lrreport.inference.describe import describe_fit, differences, stated_fit
+from lrreport.inference.describe import cross_check, describe_fit, differences, stated_fit
 from lrreport.inference.diagnostics.adequacy import assess, lack_of_fit
-from lrreport.inference.diagnostics.influence import (
-    Deletions,
-    Without,
-    contrast_without,
-    delete_units,
-    summarise_influence,
-)
+from lrreport.inference.diagnostics.influence import delete_units, summarise_influence
+from lrreport.inference.diagnostics.moves import without_each_unit
 from lrreport.inference.diagnostics.repairs import repairs, with_outcomes
 from lrreport.inference.held_out.prediction import PreparedPrediction, prepare_prediction
 from lrreport.inference.intervals.estimates import Estimator
@@ -39,13 +32,17 @@ from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.syntax import Node
 from lrreport.results.base import Finding, errors_in
-from lrreport.results.comparison import Comparison, Contrast, Variant
+from lrreport.results.comparison import Comparison, Variant
 from lrreport.results.data import Balance
-from lrreport.results.fit import Fit
+from lrreport.results.fit import Adequacy, CrossCheck
 from lrreport.results.registration import Estimand
 
 _HIGHER_MAXIMUM = 0.01  # a gain in log-likelihood beyond what two optimisers' tolerances explain
 _SEVERITY = {"error": 0, "warning": 1, "note": 2}
+
+Specs = Mapping[str, schema.Contrast]
+Found = tuple[dict[str, Any], list[Finding]]
+"""Some fields of a record, and findings."""
 
 Pairs = Callable[[str | None, Mapping[str, schema.Model], Sequence[Node | None]], Pair]
 """Makes the pair of a named variant, or of the main analysis, from its models and conditions."""
@@ -82,12 +79,6 @@ class PreparedComparison:
         if tested.refused:
             return Done(outline(self.spec, self.pair, list(tested.findings)))
         fields, findings = self._examine(tested, context)
-        if self.subgroups:
-            fields["subgroups"], lacking = self.subgroups.run(self.pair, context)
-            findings += lacking
-        if self.prediction:
-            predictions, found = self.prediction.run(tested, context)
-            fields, findings = fields | predictions, findings + found
         first, second = (fields["fits"][name].loglik for name in self.spec.models)
         fields |= {
             "loglik_difference": None if first is None else second - first,
@@ -105,43 +96,69 @@ class PreparedComparison:
             self.spec.sensitivity[name], self.variants[name], main, self.spec.calibration, specs, context
         )
 
-    def _examine(self, headline: Tested, context: Context) -> tuple[dict[str, Any], list[Finding]]:
-        """Everything beside the test: the fits, the contrasts and how far they can be trusted."""
-        settings, alpha, tested = context.settings, context.settings.alpha, headline.for_estimates
+    def _examine(self, headline: Tested, context: Context) -> Found:
+        """Everything beside the test. Its stages are independent, so they run side by side."""
+        settings, tested = context.settings, headline.for_estimates
         specs = effects.contrasts_or_defaults(self.contrasts, self.pair, settings)
         specs = specs or (self.subgroups.overall if self.subgroups else {})
-        estimators = effects.estimators(tested, context)
-        deletions = delete_units(headline, context) if settings.diagnostics else None
-        contrasts, without = {}, {}
-        for name, contrast, targets in effects.effects(tested, specs, estimators, alpha, planned=bool(self.contrasts)):
-            contrasts[name] = contrast
-            without[name] = _without_each_unit(tested, deletions, contrast, targets) if deletions else {}
-        variance = _variance(tested)
-        fits = {
-            estimator.fit.name: describe_fit(tested, index, estimator, variance, settings)
-            for index, estimator in enumerate(estimators)
-        }
-        vary = partial(run_variant, main=headline, planned=self.spec.calibration, contrasts=specs, context=context)
-        variants = {name: self._variant(name, headline, specs, context) for name in self.variants}
-        fields: dict[str, Any] = {"contrasts": contrasts}
+        under, variance = effects.estimators(tested, context), _variance(tested)
         leading = [specs[name] for name in dict.fromkeys([*self.spec.answers, *specs])]
-        fields |= effects.what_happened(
-            tested, estimators[1], self.means, leading, settings, planned=bool(self.contrasts)
-        )
-        findings = [*effects.not_estimable(contrasts)]
-        if settings.diagnostics:
-            compared = [spec.variable for spec in specs.values() if spec.variable]
-            fits, misfit = with_adequacy(tested, fits, next(iter(compared), None))
-            fields["balance"], lopsided = _balances(self.pair, specs)
-            findings += misfit + lopsided + _disagreements(fits)
-            for repair in repairs(headline, fits[self.pair.larger.name].adequacy, alpha):
-                variants[repair.name] = repair.marked(vary(repair.variant, repair.pair))
-        fields["sensitivity"], unstable = stability(variants, contrasts, self.spec.answers, alpha)
-        findings = [*(with_outcomes(finding, fields["sensitivity"]) for finding in findings), *unstable]
-        if deletions:
-            fields["influence"], influential = summarise_influence(headline, deletions, without, alpha)
-            findings += influential
-        return fields | {"fits": {name: fits[name] for name in self.spec.models}}, findings
+        shown = partial(effects.what_happened, tested, under[1], self.means, leading, settings)
+        stages: dict[object, Callable[[], Any]] = {
+            "checks": partial(self._checks, headline, specs, context),  # first, for it loads the largest libraries
+            "contrasts": partial(self._contrasts, headline, specs, under, context),
+            **({"subgroups": partial(self.subgroups.run, self.pair, context)} if self.subgroups else {}),
+            **{("variant", name): partial(self._variant, name, headline, specs, context) for name in self.variants},
+            **{k: partial(describe_fit, tested, k, under[k], variance, settings, checked=False) for k in (1, 0)},
+            **({"prediction": partial(self.prediction.run, headline, context)} if self.prediction else {}),
+            "shown": partial(shown, planned=bool(self.contrasts)),
+        }
+        if settings.diagnostics or self.variants or self.subgroups:
+            done = dict(zip(stages, context.workers.together(list(stages.values()), self.cells), strict=True))
+        else:
+            done = {name: stage() for name, stage in stages.items()}
+        (fields, influential), (checks, doubts) = done["contrasts"], done["checks"]
+        variants = {name: done["variant", name] for name in self.variants} | checks.pop("repairs", {})
+        fields["sensitivity"], unstable = stability(variants, fields["contrasts"], self.spec.answers, settings.alpha)
+        findings = [*effects.not_estimable(fields["contrasts"]), *doubts]
+        findings = [*(with_outcomes(finding, fields["sensitivity"]) for finding in findings), *unstable, *influential]
+        fits, checked = {each.fit.name: done[k] for k, each in enumerate(under)}, checks.pop("fits", {})
+        fields["fits"] = {name: fits[name].model_copy(update=checked.get(name)) for name in self.spec.models}
+        if self.subgroups:
+            fields["subgroups"], lacking = done["subgroups"]
+            findings += lacking
+        predictions, found = done.get("prediction", ({}, []))
+        return fields | checks | done["shown"] | predictions, findings + found
+
+    def _contrasts(self, headline: Tested, specs: Specs, under: tuple[Estimator, Estimator], context: Context) -> Found:
+        """With the influence of each unit, on them and on the test."""
+        tested, alpha = headline.for_estimates, context.settings.alpha
+        deletions = delete_units(headline, context) if context.settings.diagnostics else None
+        contrasts, without = {}, {}
+        for name, contrast, targets in effects.effects(tested, specs, under, alpha, planned=bool(self.contrasts)):
+            contrasts[name] = contrast
+            without[name] = without_each_unit(tested, deletions, contrast, targets) if deletions else {}
+        if not deletions:
+            return {"contrasts": contrasts}, []
+        influence, findings = summarise_influence(headline, deletions, without, alpha)
+        return {"contrasts": contrasts, "influence": influence}, findings
+
+    def _checks(self, headline: Tested, specs: Specs, context: Context) -> Found:
+        """The `balance`, the checks that belong to each of the `fits`, and the `repairs` that those call for."""
+        if not context.settings.diagnostics:
+            return {}, []
+        tested = headline.for_estimates
+        peers = {fit.name: cross_check(fit) for fit in tested.fits}
+        adequacy, misfit = adequacy_of(tested, specs)
+        balances, lopsided = _balances(self.pair, specs)
+        mended = {
+            each.name: each.marked(
+                run_variant(each.variant, each.pair, headline, self.spec.calibration, specs, context)
+            )
+            for each in repairs(headline, adequacy[self.pair.larger.name], context.settings.alpha)
+        }
+        fits = {name: {"adequacy": adequacy[name], "cross_check": peers[name]} for name in peers}
+        return {"balance": balances, "fits": fits, "repairs": mended}, misfit + lopsided + _disagreements(peers)
 
 
 def prepare_comparison(
@@ -228,29 +245,16 @@ def _variance(tested: Tested) -> Variance:
     return "model" if tested.calibration == "f" else default_variance(tested)
 
 
-def _without_each_unit(
-    tested: Tested, deletions: Deletions, contrast: Contrast, targets: Targets
-) -> dict[str, Without]:
-    """The deletions refit the tested likelihood, so under REML each is shown as its move from the ML estimate."""
-    is_ratio, theta = contrast.scale in ("ratio", "odds_ratio"), tested.fits[1].theta
-    found = {}
-    for key, target in targets.rows.items():
-        row = contrast.rows[key]
-        if row.se and row.estimate is not None and target.further(theta) is None:
-            moves = contrast_without(deletions, target) - target(theta[None])[0]
-            found[key] = Without((np.log(row.estimate) if is_ratio else row.estimate), moves, row.se, is_ratio)
-    return found
-
-
-def with_adequacy(tested: Tested, fits: dict[str, Fit], by: str | None) -> tuple[dict[str, Fit], list[Finding]]:
+def adequacy_of(tested: Tested, contrasts: Specs) -> tuple[dict[str, Adequacy], list[Finding]]:
     """A smaller model is expected to fail where the test rejects it, so only the larger one's failures are findings."""
     ignored = any(map(tested.has, ("dependence", "overdispersion", "slope_varies"))) or tested.calibration == "robust"
     blocks = tested.pair.blocks if ignored and "scores by unit" not in tested.pair.larger.model.lacks else None
+    by = next((spec.variable for spec in contrasts.values() if spec.variable), None)
     checks = {fit.name: assess(fit, blocks, by) for fit in tested.fits}
     findings = lack_of_fit(tested.pair.larger.name, checks[tested.pair.larger.name])
     if not tested.pair.nesting:
         findings += lack_of_fit(tested.pair.smaller.name, checks[tested.pair.smaller.name])
-    return {name: fit.model_copy(update={"adequacy": checks[name]}) for name, fit in fits.items()}, findings
+    return checks, findings
 
 
 def _balances(pair: Pair, contrasts: Mapping[str, schema.Contrast]) -> tuple[dict[str, Balance], list[Finding]]:
@@ -263,7 +267,7 @@ def _balances(pair: Pair, contrasts: Mapping[str, schema.Contrast]) -> tuple[dic
     return {name: each[0] for name, each in found.items()}, [finding for each in found.values() for finding in each[1]]
 
 
-def _disagreements(fits: Mapping[str, Fit]) -> list[Finding]:
+def _disagreements(checks: Mapping[str, CrossCheck | None]) -> list[Finding]:
     """Only a better maximum found by the other implementation casts doubt on ours."""
     return [
         Finding(
@@ -272,8 +276,8 @@ def _disagreements(fits: Mapping[str, Fit]) -> list[Finding]:
             message=f"For {name!r}, {check.by} found a log-likelihood higher by {-check.loglik_difference:.3g}.",
             remedy="The likelihood may have several maxima. Try a simpler model or the default link.",
         )
-        for name, fit in fits.items()
-        if (check := fit.cross_check)
+        for name, check in checks.items()
+        if check
         and not check.agrees
         and check.loglik_difference is not None
         and check.loglik_difference < -_HIGHER_MAXIMUM

@@ -107,9 +107,18 @@ def _pieces_of(formula: Formula) -> dict[object, str]:
 
 
 def describe_fit(
-    tested: Tested, index: int, estimator: Estimator, variance: Variance, settings: schema.Settings
+    tested: Tested,
+    index: int,
+    estimator: Estimator,
+    variance: Variance,
+    settings: schema.Settings,
+    *,
+    checked: bool = True,
 ) -> Fit:
-    """The likelihood is that of the test. Everything else comes from `estimator`, which holds the reported fit."""
+    """The likelihood is that of the test. Everything else comes from `estimator`, which holds the reported fit.
+
+    Without `checked`, the cross-check is left to the caller.
+    """
     compared, fit = tested.fits[index], estimator.fit
     names = [name for equation in tested.pair.equations for name in equation.names] if index else []
     names = [name for name in dict.fromkeys(names) if name in fit.assembled.coefficients.names]
@@ -135,7 +144,7 @@ def describe_fit(
         "tested": names,
         "auxiliary": auxiliary,
         "profiles": curves | auxiliary_curves,
-        "cross_check": cross_check(compared) if settings.diagnostics and not estimator.is_pooled else None,
+        "cross_check": cross_check(compared) if checked and settings.diagnostics and not estimator.is_pooled else None,
     }
     for key, value in fit.assembled.describe(fit.theta, fit.covariance, settings.alpha).items():
         fields[key] = fields[key] | value if isinstance(value, dict) else value

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -43,8 +44,9 @@ class PreparedSubgroups:
     overall: Mapping[str, schema.Contrast]  # those contrasts
 
     def run(self, pair: Pair, context: Context) -> tuple[dict[str, Subgroup], list[Finding]]:
-        own = context.without_diagnostics()
-        found = {column: self._of(column, pair, own.within("subgroups", column)) for column in self.columns}
+        own, cells = context.without_diagnostics(), len(pair.larger.rows) * pair.larger.parameters
+        stages = [partial(self._of, column, pair, own.within("subgroups", column)) for column in self.columns]
+        found = dict(zip(self.columns, context.workers.together(stages, 4 * cells), strict=True))
         lacking = [
             Finding(
                 code="not_assessed", severity="warning", message=f"There is no analysis by {column}. {cause.message}"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from lrreport.engine.model import Model, Sample
 from lrreport.engine.nested import Embedding, fit_nested
 from lrreport.errors import InputError, listing
 from lrreport.inference.context import Context
-from lrreport.inference.contrasts.targets import Row
+from lrreport.inference.diagnostics.moves import Without
 from lrreport.inference.pair import Pair, pair_of
 from lrreport.inference.tested import Tested, critical_value
 from lrreport.inference.tests.calibration import retested
@@ -47,6 +46,10 @@ class Deletions:
     theta: Array  # of the larger model
     complete: bool
     p: Array  # the headline's, where G² does not decide it; NaN for the units that were not retested
+
+    def kept(self, places: Array) -> Array:
+        """(places, rows): the share of each row that these of the deletions leave."""
+        return _kept(self.groups, self.copies, self.deleted[places])
 
 
 def delete_units(tested: Tested, context: Context) -> Deletions | None:
@@ -170,26 +173,6 @@ def _most_influential(tested: Tested, groups: Array, candidates: Array, count: i
             change -= 2 * sign * np.bincount(groups, fit.log_densities() / copies)
     ranks = [np.argsort(np.argsort(-tied(np.abs(measure[candidates])), kind="stable")) for measure in (change, shift)]
     return np.sort(candidates[np.argsort(np.minimum(*ranks), kind="stable")[:count]])
-
-
-def contrast_without(deletions: Deletions, target: Row) -> Array:
-    """The contrast on its working scale without each unit, which leaves the average too."""
-    with np.errstate(all="ignore"):
-        return np.concatenate(
-            [
-                target(deletions.theta[piece], _kept(deletions.groups, deletions.copies, deletions.deleted[piece]))[0]
-                for piece in pieces(len(deletions.deleted), len(deletions.groups), cells=1_000_000)
-            ]
-        )
-
-
-class Without(NamedTuple):
-    """One row of a contrast, on its working scale."""
-
-    estimate: float
-    moves: Array  # on deleting each unit
-    se: float
-    is_ratio: bool
 
 
 def summarise_influence(

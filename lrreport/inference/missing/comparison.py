@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lrreport.data.dataset import Dataset
-from lrreport.inference.comparison import PreparedComparison, outline, prepare_comparison, with_adequacy
+from lrreport.inference.comparison import PreparedComparison, adequacy_of, outline, prepare_comparison
 from lrreport.inference.context import Context
 from lrreport.inference.contrasts import effects
 from lrreport.inference.missing import records
@@ -65,7 +65,8 @@ class IncompleteComparison(PreparedComparison):
         fits, findings = records.pooled_fits(pooled, context), [*tested.findings, *effects.not_estimable(contrasts)]
         # Visits are imputed from the fit to what was observed. After chained equations, that fit is itself biased.
         if settings.diagnostics and (checked := pooled.observed if main.method in _BY_VISIT else tested.for_estimates):
-            fits, misfit = with_adequacy(checked, fits, next((s.variable for s in specs.values() if s.variable), None))
+            adequacy, misfit = adequacy_of(checked, specs)
+            fits = {name: fit.model_copy(update={"adequacy": adequacy[name]}) for name, fit in fits.items()}
             findings += misfit
         variants = {name: self._variant(name, tested, specs, context) for name in self.variants}
         sensitivity, unstable = stability(variants, contrasts, answers, settings.alpha)
