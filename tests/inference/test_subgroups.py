@@ -112,6 +112,14 @@ def test_with_three_arms_and_no_contrast_each_is_set_against_the_first():
     assert default.rows == survival(data=DATA, subgroups="sex").subgroups["sex"].rows
 
 
+def test_an_ordinal_response_has_a_common_odds_ratio_in_each_subgroup():
+    small, large = ({"family": "ordinal", "formula": f"I(good + event) ~ {terms}"} for terms in ("1", "arm"))
+    rows = analysed(small, large, contrasts={}, subgroups=["sex"]).subgroups["sex"].rows
+
+    assert [row.estimate > 0 for row in rows.values()] == [True, True]
+    assert sum(group.units for row in rows.values() for group in row.groups.values()) == len(TWO)
+
+
 def test_subgroups_have_the_rows_of_their_analysis_where_a_missing_response_counts_as_none():
     small, large = ({"family": "binomial", "formula": f"good ~ site{more}"} for more in ("", " + arm"))
     gaps = TWO.assign(good=TWO["good"].mask(TWO.index % 7 == 0))

@@ -25,6 +25,8 @@ def observed(model: Assembled, spec: schema.Contrast, rows: Array, category: str
         return Observed(**sizes, **_of_times(timed, spec, rows, weights))
     y = model.response.y[rows]
     if isinstance(categories := model.distribution, Categories):
+        if not category:  # as for a common odds ratio, which is of no one category
+            return Observed(**sizes)
         y = y == categories.labels.index(category)
     if category or is_binomial(model):
         return Observed(**sizes, events=copies @ y, mean=weights @ y / (weights @ trials))
