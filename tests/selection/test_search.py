@@ -145,6 +145,11 @@ def test_ends_that_make_no_search_are_input_errors(lower, upper, said):
         searched(lower, upper, family="gaussian")
 
 
+def test_effects_that_change_with_time_are_not_searched():
+    with pytest.raises(InputError, match="changes with time"):
+        searched("Surv(size, event) ~ x", "Surv(size, event) ~ x + z + x:log(elapsed())", family="cox")
+
+
 @pytest.mark.parametrize(
     ("terms", "direction", "said"),
     [(20, "all", "1,048,576 models"), (60, "all", r"10\^18"), (210, "forward", "22,155")],

@@ -41,6 +41,7 @@ from lrreport.models.kinds import assemble
 from lrreport.plan import schema
 from lrreport.plan.formula import Term, term_name
 from lrreport.plan.load import LoadedPlan
+from lrreport.plan.syntax import reads_time
 from lrreport.results.base import Finding
 from lrreport.results.selection import OverallTest, Search, Step, Visited
 
@@ -273,6 +274,11 @@ def _check_ends(lower: Assembled, upper: Assembled) -> None:
         raise wrong(
             f"A search moves only the fixed terms of the formula, and these models differ in more. {shown}".strip(),
             "Give both the same response, family, link, intercept, offsets, random effects and other keys.",
+        )
+    if reads_time(*(node for term in upper.spec.formula.terms for node in term)):
+        raise wrong(
+            f"{upper.name!r} has an effect that changes with time, so its terms cannot be searched.",
+            "List the plausible models under `candidates`, or test each term under `tables`.",
         )
     if "profiles" in upper.model.lacks:
         raise wrong(
