@@ -12,6 +12,7 @@ from lrreport.inference.contrasts import defaults, effects
 from lrreport.inference.contrasts.estimates import Request
 from lrreport.inference.contrasts.groups import is_grouping, sources
 from lrreport.inference.contrasts.observed import observed
+from lrreport.inference.contrasts.quantities import quantities
 from lrreport.inference.contrasts.targets import Standardised, contrast_targets, settings_of
 from lrreport.inference.fallback import estimable
 from lrreport.inference.pair import Pair, pair_of
@@ -108,10 +109,11 @@ def _rows(model: Assembled, spec: schema.Contrast, contrast: Contrast) -> dict[s
     variable, values, _ = settings_of(spec, model.rows.frame)
     column, found = model.rows.frame[variable], {}
     arms = {model.rows.written(variable, value): (column == value).to_numpy() for value in values}
+    category = quantities(model, spec)[0].label  # as the data write it
     for level, rows in model.rows.groups(spec.by).items():
         members = {name: rows[own[rows]] for name, own in arms.items() if is_grouping(column, values)}
-        groups = {name: observed(model, spec, own, spec.category or "") for name, own in members.items() if own.size}
-        (key,) = (key for key in contrast.rows if key in (level, f"{level}, {spec.category}"))
+        groups = {name: observed(model, spec, own, category) for name, own in members.items() if own.size}
+        (key,) = (key for key in contrast.rows if key in (level, f"{level}, {category}"))
         found[level] = SubgroupRow(**dict(contrast.rows[key]), units=model.rows.units_in(rows), groups=groups)
     return found
 
