@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.selection.made import DATA, REFERENCE, codes, compared, ranked, tabled
+from tests.selection.made import DATA, REFERENCE, analysed, codes, compared, ranked, tabled
 
 RIVALS = {"first": "event ~ x + w", "second": "event ~ z + w + a", "third": "event ~ x + a"}
 OF_A = {"contrasts": {"a": {"compare": {"a": ["q", "p"]}}}}
@@ -59,6 +59,14 @@ def test_models_that_are_compared_integrate_their_random_effects_alike(other):
     assert tabled(models["plain"], **keys).fit.loglik != pytest.approx(by_laplace)
     assert ranked(models, **keys).models["plain"].loglik == pytest.approx(by_laplace)
     assert compared(*models.values(), **keys).fits["first"].loglik == pytest.approx(by_laplace)
+
+
+def test_a_model_alone_has_the_limits_that_it_has_in_a_comparison():
+    asked, keys = {"contrasts": {"e": {"expression": "x"}}}, {"family": "gaussian", "data": DATA[:10]}
+    exact = compared("y ~ 1", "y ~ x", {"contrasts": {"e": {"linear": "x"}}, "calibration": "f"}, **keys).contrasts["e"]
+    table = analysed("tables", {"model": "m", "calibration": "f"} | asked, {"m": "y ~ x"}, **keys)
+    for contrast in (table.contrasts["e"], ranked({"a": "y ~ 1", "m": "y ~ x"}, asked, **keys).contrasts["e"]["m"]):
+        assert contrast.rows["all"].lower == pytest.approx(exact.rows["all"].lower, abs=1e-5)
 
 
 @pytest.mark.parametrize("criterion", ["aic", "bic"])

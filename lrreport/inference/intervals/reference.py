@@ -114,7 +114,8 @@ def _of_headline(tested: Tested, fit: Fitted, context: Context) -> Reference:
     if tested.calibration == "robust" and tested.needs_robust_score:
         return Reference(f"inverted score test, {tested.sandwich.name}", robust_score=True)
     least_squares = fit.assembled.curve and fit.assembled.estimates_scale and tested.calibration != "robust"
-    if fit.assembled.is_quasi or least_squares or (tested.calibration == "f" and has_deviance_f(tested.pair)):
+    by_f = tested.calibration == "f" and (fit.assembled.estimates_scale or has_deviance_f(tested.pair))
+    if fit.assembled.is_quasi or least_squares or by_f:
         return Reference(f"profile likelihood, t on {fit.residual_df:,} df", f_of=fit)
     return Reference()
 

@@ -7,7 +7,7 @@ from lrreport.inference.context import Context
 from lrreport.inference.contrasts import defaults, effects
 from lrreport.inference.describe import describe_fit
 from lrreport.inference.diagnostics.adequacy import assess, lack_of_fit
-from lrreport.inference.fitted import fit_model
+from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.intervals.reference import default_variance
 from lrreport.inference.nesting import structure
 from lrreport.inference.pair import Pair
@@ -18,16 +18,18 @@ from lrreport.models.assembled import Assembled
 from lrreport.plan import schema
 from lrreport.results.base import Finding
 
+_IGNORED = ("dependence", "overdispersion")
+
 
 def pair_with_itself(model: Assembled) -> Pair:
     """So that a model alone is described by the same steps as the larger of two."""
     return Pair((model, model), (model, model), (), (*structure.dependence(model), *structure.aliasing(model)))
 
 
-def fitted_alone(pair: Pair, *, robust: bool) -> Tested:
+def fitted_alone(pair: Pair, fit: Fitted | None = None, *, robust: bool = False) -> Tested:
     """Limits are by the sandwich if a test of its terms was `robust`, or it ignores dependence or overdispersion."""
     model = pair.larger
-    if (fit := fit_model(model)).failure:
+    if (fit := fit or fit_model(model)).failure:
         return Tested(pair, (fit.failure,))
     findings = [
         *pair.findings,
@@ -35,10 +37,9 @@ def fitted_alone(pair: Pair, *, robust: bool) -> Tested:
         *model.findings(fit.theta),
         *conditions.overdispersion(fit),
     ]
-    ignores = robust or any(each.code in ("dependence", "overdispersion") for each in findings)
-    ignores, by_unit = ignores or bool(model.spec.sampling_weights), "scores by unit" not in model.model.lacks
-    ignores = ignores and (by_unit or bool(crossed_ways(model)))
-    calibration = "robust" if ignores else "f" if model.estimates_scale else None
+    ignores = robust or model.spec.sampling_weights or any(each.code in _IGNORED for each in findings)
+    has_sandwich = "scores by unit" not in model.model.lacks or crossed_ways(model)
+    calibration = "robust" if ignores and has_sandwich else "f" if model.estimates_scale else None
     return Tested(pair, tuple(findings), (fit, fit), calibration=calibration)
 
 

@@ -10,19 +10,18 @@ from scipy import special
 from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError, Problems
 from lrreport.inference.context import Context
-from lrreport.inference.contrasts.effects import not_estimable
+from lrreport.inference.contrasts.effects import estimators, not_estimable, variance_of
 from lrreport.inference.contrasts.estimates import Request, check_contrast, estimate_contrast
 from lrreport.inference.describe import stated_fit
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.held_out.fitting import by_likelihood
-from lrreport.inference.intervals.estimates import Estimator
-from lrreport.inference.intervals.reference import Reference
 from lrreport.inference.nesting import structure
 from lrreport.inference.nesting.comparability import check_comparable
 from lrreport.inference.nesting.covariates import outcome_as_covariate
 from lrreport.inference.nesting.identities import integrated_alike
 from lrreport.inference.pair import pair_of
 from lrreport.inference.prepared import Done
+from lrreport.inference.selection.alone import fitted_alone, pair_with_itself
 from lrreport.inference.selection.records import no_criterion, on_common_rows, shared_fields
 from lrreport.inference.tests import conditions
 from lrreport.models.assembled import Assembled
@@ -93,18 +92,13 @@ class PreparedCandidates:
         """Each model has the variance that suits it: the sandwich, if it ignores dependence or overdispersion."""
         found: dict[str, dict[str, Contrast]] = {name: {} for name in self.contrasts}
         for model, compared in zip(self.stated, fits, strict=True) if found else ():
-            fit = compared if compared.assembled is model else fit_model(model)
-            reference = Reference(f"profile likelihood, t on {fit.residual_df:,} df", f_of=fit)
-            estimator = Estimator(
-                fit, structure.independent_blocks(model), reference if model.estimates_scale else Reference()
-            )
-            ignores = structure.dependence(model) or conditions.overdispersion(fit)
-            is_robust = ignores and "scores by unit" not in model.model.lacks
+            tested = fitted_alone(pair_with_itself(model), compared if compared.assembled is model else None)
+            if tested.refused:  # by REML, though not by maximum likelihood
+                continue
+            estimator = estimators(tested, context)[1]
             for name, specs in self.contrasts.items():
                 if spec := specs.get(model.name):
-                    request = Request(
-                        spec, spec.variance or ("robust" if is_robust else "model"), context.settings.alpha
-                    )
+                    request = Request(spec, variance_of(spec, tested), context.settings.alpha)
                     found[name][model.name] = estimate_contrast(request, estimator)[0]
         return found
 
