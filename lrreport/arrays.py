@@ -1,7 +1,8 @@
 """Array types, and the few array routines that several layers need."""
 
-from collections.abc import Iterator
-from math import prod
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,25 @@ def pieces(count: int, width: int = 1, cells: int = CACHE_CELLS) -> Iterator[sli
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
+def piece_sizes(count: int, width: int = 1, cells: int = CACHE_CELLS) -> list[int]:
+    return [piece.stop - piece.start for piece in pieces(count, width, cells)]
+
+
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(*edges) for edges in pairwise(accumulate(sizes, initial=0))]
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """At most `most` of the positions from 0 to `count` − 1, with both ends among them."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def every_nth(values: Array, most: int) -> Array:
+    """With the least n that leaves at most `most`."""
+    return values[:: ceil(len(values) / most)]
+
+
 def snapped(values: Array) -> Array:
     """Rounded to single precision, so that values which differ by rounding error alone are equal on every processor.
 
@@ -45,6 +65,19 @@ def sum_by(groups: Array, values: Array, count: int | None = None) -> Array:
     columns = values.reshape(len(values), prod(values.shape[1:])).T
     sums = np.array([np.bincount(groups, column, count) for column in columns]).T
     return sums.reshape(count, *values.shape[1:])
+
+
+def first_rows(groups: Array) -> Array:
+    """The first row of each group, in the order of the groups."""
+    return np.unique(groups, return_index=True)[1]
+
+
+def ranks_within(groups: Array) -> Array:
+    """Each row's position, from 0, among those of its group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks
 
 
 def upper_triangle(matrix: Array) -> Array:

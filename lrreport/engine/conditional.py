@@ -17,12 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from lrreport.arrays import Array, snapped, sum_by
+from lrreport.arrays import Array, ranks_within, snapped, sum_by
 from lrreport.engine.families.binomial import Binomial
 from lrreport.engine.family import Relative
 from lrreport.engine.links import link_named, logit_logs
 from lrreport.engine.mixed.dependent import shared_out
-from lrreport.engine.mixed.factor import ranks_within
 from lrreport.engine.model import Model, Sample
 from lrreport.engine.newton import Derivatives
 from lrreport.engine.predictor import CrossProduct, Predictor

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, pieces, spans
 from lrreport.engine.family import Family, Quantity
 from lrreport.engine.newton import EXACT, MOST_ROUNDS, Derivatives, Fits, Objective, maximise
 from lrreport.engine.predictor import Predictor
@@ -76,8 +75,7 @@ class Model(ABC):
         self.family = family if any(predictor.size for predictor in self.predictors[1:]) else family.held()
         self.rows = self.predictors[0].rows
         sizes = {predictor.name: predictor.size for predictor in self.predictors} | dict(own)
-        edges = pairwise(accumulate(sizes.values(), initial=0))
-        self.blocks = {name: slice(*edge) for name, edge in zip(sizes, edges, strict=True)}
+        self.blocks = dict(zip(sizes, spans(sizes.values()), strict=True))
         self.size = sum(sizes.values())
 
     @abstractmethod

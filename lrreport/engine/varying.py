@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, pieces, spans
 from lrreport.engine.family import Family, NegHessian
 from lrreport.engine.model import Model
 from lrreport.engine.newton import Derivatives
@@ -74,7 +73,7 @@ class Varying:
 
     @cached_property
     def blocks(self) -> list[slice]:
-        return [slice(*edges) for edges in pairwise(accumulate((basis.shape[1] for basis in self.bases), initial=0))]
+        return spans(basis.shape[1] for basis in self.bases)
 
     @property
     def size(self) -> int:

@@ -25,6 +25,10 @@ class Context:
     def without_diagnostics(self) -> "Context":
         return replace(self, settings=self.settings.model_copy(update={"diagnostics": False}))
 
+    def without_simulation(self) -> "Context":
+        """For a test that is needed only for its closed form and its findings."""
+        return replace(self, settings=self.settings.model_copy(update={"diagnostics": False, "replicates": 0}))
+
     def alone(self) -> "Context":
         """For a task that a worker runs: it has the same random streams, and no workers of its own."""
         return replace(self, workers=Workers())

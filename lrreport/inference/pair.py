@@ -47,6 +47,12 @@ class Pair:
         return self.nesting.larger if self.nesting else self.models[1]
 
     @property
+    def reported(self) -> tuple[Assembled, Assembled]:
+        """The smaller and the larger as they are stated."""
+        first, second = self.stated
+        return (first, second) if first.name == self.smaller.name else (second, first)
+
+    @property
     def refused(self) -> bool:
         return bool(errors_in(self.findings))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, first_rows, pieces
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.engine.model import Sample
 from lrreport.errors import wrong
@@ -159,7 +159,7 @@ def _censored(model: Assembled, y: Array) -> pd.DataFrame:
 def predicted_effects(fit: Fitted) -> dict[str, pd.DataFrame]:
     whole, found = fit.assembled, {}
     for grouping, _, modes, errors in by_level(whole, fit.theta):
-        first = np.unique(grouping.groups, return_index=True)[1]
+        first = first_rows(grouping.groups)
         labels = whole.rows.frame[list(columns_in(*grouping.terms[0].group))].iloc[first].astype(str)
         index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels.iloc[:, 0])
         names = [*grouping.effects, *(f"{name} (SD)" for name in grouping.effects)]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, piece_sizes
 from lrreport.engine.model import Model
 from lrreport.inference.context import Context
 
@@ -32,7 +32,7 @@ def replicate(batch: Batch, count: int, size: int, context: Context, *, stream: 
 
     Each batch has a random stream of its own, so the result does not depend on the workers.
     """
-    tasks = [(number, piece.stop - piece.start) for number, piece in enumerate(pieces(count, cells=size))]
+    tasks = list(enumerate(piece_sizes(count, cells=size)))
     work = partial(_one_batch, batch, context.alone(), stream)
     return np.concatenate(context.workers.map(work, tasks, label, count * cost))
 

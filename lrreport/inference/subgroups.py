@@ -23,7 +23,7 @@ from lrreport.models.kinds import assemble
 from lrreport.plan import schema
 from lrreport.plan.subgroups import subgroup_models
 from lrreport.plan.syntax import columns_in
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import Contrast
 from lrreport.results.subgroups import Subgroup, SubgroupRow, effect_name
 
@@ -58,7 +58,7 @@ class PreparedSubgroups:
         return found, lacking
 
     def _of(self, column: str, main: Pair, context: Context) -> Subgroup:
-        (stated,) = (model for model in main.stated if model.name == main.larger.name)
+        stated = main.reported[1]
         ((title, row), first), rows = next(iter(self.effects.items())), stated.rows
         names = (f"{stated.name} with {column}", f"{stated.name} by {column}")
         specs = dict(zip(names, _models(stated, column, first), strict=True))
@@ -77,7 +77,7 @@ class PreparedSubgroups:
         planned = self.spec.calibration
         follows = planned in TESTS and not pair.refused and not refusal(pair, planned, context.settings)
         tested = calibrate(pair, planned if follows else "auto", context)
-        findings = [each for each in tested.findings if each.severity == "error"] or [
+        findings = errors_in(tested.findings) or [
             each for each in tested.findings if each.severity == "warning" and each.code in _OF_NOTE
         ]
         if tested.refused:

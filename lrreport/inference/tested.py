@@ -78,10 +78,8 @@ class Tested:
     @property
     def reported(self) -> tuple[Fitted, ...]:
         """The smaller and the larger fit as the plan states them: by REML, where only the test needed ML."""
-        stated = {model.name: model for model in self.pair.stated}
-        fits = (
-            fit if fit.assembled is stated[fit.name] else fit.stated or fit_model(stated[fit.name]) for fit in self.fits
-        )
+        pairs = zip(self.fits, self.pair.reported, strict=False)
+        fits = (fit if fit.assembled is stated else fit.stated or fit_model(stated) for fit, stated in pairs)
         return self._once("reported", lambda: tuple(fits))
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, ranks_within
 from lrreport.data.dataset import Dataset
 from lrreport.data.load import load_dataset
 from lrreport.data.numerals import Notation
@@ -94,8 +94,7 @@ class _Mask:
         numbered = stack_column(self.blinder.plan, self.source)
         if numbered is None or numbered not in sources.of:
             return np.arange(sources.main.table.rows)
-        sets = pd.Series(sources.of[numbered].reading(numbered).codes)
-        return sets.groupby(sets).cumcount().to_numpy()
+        return ranks_within(sources.of[numbered].reading(numbered).codes)
 
     def _reallocate(self, sources: Sources) -> None:
         name, plan = self.blinder.name, self.blinder.plan
@@ -111,7 +110,7 @@ class _Mask:
             raise wrong("The allocation is joined before the unit is.", "Join the unit's file first.", "allocation")
         self.is_crossover = _varies_within(units, self.true)
         if (plan.simulate and name in plan.simulate.within) or self.is_crossover:
-            places = places + pd.Series(units).groupby(units).cumcount().to_numpy()
+            places = places + ranks_within(units)
         cells = Cells(
             levels.take(places % len(levels)),
             sources.of[name].table.column(name).label,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, ranks_within
 from lrreport.data.expressions import evaluate, numbers
 from lrreport.errors import wrong
 from lrreport.models.inverses import INVERSES
@@ -138,4 +138,4 @@ class Outcome:
             return np.ones(len(units), dtype=bool)
         sizes = np.bincount(units)
         lasting = np.where(rng.random(len(sizes)) < self.dropout, rng.integers(sizes), sizes)
-        return pd.Series(units).groupby(units).cumcount().to_numpy() < lasting[units]
+        return ranks_within(units) < lasting[units]

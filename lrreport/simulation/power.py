@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, piece_sizes
 from lrreport.errors import Problems, wrong
 from lrreport.inference.context import Context
 from lrreport.inference.contrasts import effects
@@ -17,6 +17,7 @@ from lrreport.plan import schema
 from lrreport.plan.hypotheses import Test
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.syntax import columns_in
+from lrreport.results.base import errors_in
 from lrreport.results.hypotheses import Look
 from lrreport.results.power import Assumptions, Power, PowerCurve, PowerPoint
 from lrreport.simulation.declared import simulated_source
@@ -95,7 +96,7 @@ def simulate_power(loaded: LoadedPlan, workers: Workers, trials: int | None = No
         df = {name: pair.nesting.df for name, pair in pairs.items() if pair.nesting}
         rates = Rates.of(plan, [(name, *key) for name, key in keys], df)
         each = sum(_OVERHEAD + 2 * pair.larger.model.cost for pair in pairs.values())
-        counts = [piece.stop - piece.start for piece in pieces(trials, cells=TRIALS_A_DESIGN)]
+        counts = piece_sizes(trials, cells=TRIALS_A_DESIGN)
         tasks = [(units, block, count) for units in sizes for block, count in enumerate(counts)]
         run = Context(plan.settings, workers).within("power", "pilot")
         piloted = {units: _piloted(simulator, planned, units, run.within(str(units))) for units in sizes}
@@ -157,8 +158,7 @@ def _planned_tests(
             continue
         with problems.at(place):
             pair = Planned(spec, models, {}).pair(study.dataset)
-            errors = (each for each in pair.findings if each.severity == "error")
-            if refused := next(errors, None) or refusal(pair, spec.calibration, settings):
+            if refused := next(iter(errors_in(pair.findings)), None) or refusal(pair, spec.calibration, settings):
                 raise wrong(f"It would be refused. {refused.message}", refused.remedy or "")
             contrasts = effects.checked_contrasts(pair, spec, place)
             contrasts = {

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, first_rows, ranks_within
 from lrreport.plan import schema
 from lrreport.plan.syntax import columns_in
 from lrreport.plan.usage import column_uses, columns_behind, fitted_models, stack_column
@@ -43,12 +43,12 @@ def follows(values: pd.Series, arms: Array, units: Array, *, is_outcome: bool = 
     """
     known = arms >= 0
     codes, units = pd.factorize(values, sort=True)[0][known] + 1, pd.factorize(units[known])[0]
-    first = np.unique(units, return_index=True)[1]
+    first = first_rows(units)
     arms = pd.factorize(arms[known][first])[0]
     sizes, rows = np.bincount(arms), np.bincount(units)
     if len(sizes) < 2 or len(arms) < len(sizes) + _FEWEST_SPARE:
         return False
-    visits = pd.Series(units).groupby(units).cumcount().to_numpy()
+    visits = ranks_within(units)
     shares = []
     for score in _scores(codes):
         # Centred at each visit, so that a column is not blamed for one arm's having more visits.
@@ -82,7 +82,7 @@ def _independence(codes: Array, arms: Array) -> float:
 def donor_rows(units: Array, rng: np.random.Generator) -> Array:
     """For each row, the same visit of another unit drawn at random, or that unit's last."""
     units = pd.factorize(units)[0]
-    counts, visits = np.bincount(units), pd.Series(units).groupby(units).cumcount().to_numpy()
+    counts, visits = np.bincount(units), ranks_within(units)
     donors = rng.permutation(len(counts))[units]
     return np.argsort(units, kind="stable")[
         (np.cumsum(counts) - counts)[donors] + np.minimum(visits, counts[donors] - 1)

@@ -185,7 +185,7 @@ def _as_stated(shared: Pair, batch: list[Member | None]) -> list[Member | None]:
     sound = {place: member for place, member in enumerate(batch) if member}
     if not sound:
         return batch
-    tested, (stated,) = shared.larger, (model for model in shared.stated if model.name == shared.larger.name)
+    tested, stated = shared.larger, shared.reported[1]
     theta = np.array([fits[1].theta for _, fits in sound.values()])
     sample = Sample(np.vstack([fits[1].sample.y for _, fits in sound.values()]))
     tested.criterion.prepare_rules(tested, theta, sample)

@@ -42,7 +42,7 @@ class Truth:
         eta = self.model.model.eta(self.theta[None])
         for name, variance in self.variances.items():
             part, groups, loading = self.effects[name]
-            entered = (self.model.distribution.means or {part}) if part == "mean" else {part}
+            entered = self.model.distribution.means if part == "mean" else {part}
             for place in (place for place, each in enumerate(self.model.predictors) if each in entered):
                 drawn = rng.standard_normal((count, groups.max() + 1))[:, groups]
                 eta[place] = eta[place] + np.sqrt(variance) * loading * drawn

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lrreport.arrays import Array
-from lrreport.engine.mixed.factor import first_rows
+from lrreport.arrays import Array, first_rows
 from lrreport.engine.model import Model, Sample
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, first_rows
 
 _FEW_GROUPS = 6  # up to which a dense product, zeros and all, is the quicker
 
@@ -132,15 +132,3 @@ def connected(groupings: Sequence[Array]) -> Array:
     others = np.concatenate([groups + edge for groups, edge in zip(groupings[1:], edges[1:], strict=False)])
     links = (np.ones(len(others)), (np.tile(groupings[0], len(groupings) - 1), others))
     return csgraph.connected_components(coo_array(links, (edges[-1], edges[-1])), directed=False)[1][groupings[0]]
-
-
-def ranks_within(owners: Array) -> Array:
-    """Each item's position among those with the same owner."""
-    order = np.argsort(owners, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
-    return ranks
-
-
-def first_rows(groups: Array) -> Array:
-    return np.unique(groups, return_index=True)[1]

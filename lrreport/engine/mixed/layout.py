@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from lrreport.arrays import Array
-from lrreport.engine.mixed.factor import Factor, Sums, connected, ranks_within
+from lrreport.arrays import Array, ranks_within
+from lrreport.engine.mixed.factor import Factor, Sums, connected
 
 Effects = list[Array]
 """One array for each factor, (effects, vectors, members, levels)."""

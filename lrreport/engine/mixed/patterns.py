@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrreport.arrays import Array
-from lrreport.engine.mixed.factor import first_rows
+from lrreport.arrays import Array, first_rows
 from lrreport.engine.mixed.matrices import invert
 
 _MOST_MARKS = 20  # of a grid that several patterns share

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, first_rows, ranks_within
 from lrreport.engine.mixed.correlated import CorrelatedResiduals
-from lrreport.engine.mixed.factor import Factor, Sums, connected, first_rows, ranks_within
+from lrreport.engine.mixed.factor import Factor, Sums, connected
 from lrreport.engine.mixed.gaussian import Covariance
 from lrreport.engine.mixed.layout import Effects
 from lrreport.engine.mixed.linear import GaussianMixed

@@ -7,12 +7,11 @@ Levenberg and Marquardt's method. The trials do not depend on the response, so a
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from lrreport.arrays import Array, distinct_rows, pieces, sum_by
+from lrreport.arrays import Array, distinct_rows, evenly_spaced, pieces, spans, sum_by
 from lrreport.engine.nonlinear.expression import Expression
 from lrreport.engine.predictor import Predictor
 
@@ -61,11 +60,11 @@ class Search:
     ) -> None:
         """`response` is the observed one on the scale of the link, with its `weights`, both (rows,)."""
         self.stated, self.whole = stated, predictors
-        self.blocks = [slice(*edge) for edge in pairwise(accumulate((each.size for each in predictors), initial=0))]
+        self.blocks = spans(each.size for each in predictors)
         self.size = self.blocks[-1].stop
         first, self._kinds = distinct_points(expression, predictors)
         most = max(_FEWEST_POINTS, _POINTS_A_PARAMETER * self.size)
-        self._kept = np.unique(np.linspace(0, len(first) - 1, most).round().astype(int))
+        self._kept = evenly_spaced(len(first), most)
         self._weights, self._totals = weights, np.bincount(self._kinds, weights)[self._kept]
         self._root = np.sqrt(self._totals)
         self.expression = expression.take(first[self._kept])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, every_nth
 from lrreport.data.copies import quantiles
 from lrreport.data.rounding import with_ties
 from lrreport.inference.contrasts.defaults import MOST_LEVELS, is_discrete
@@ -135,7 +135,7 @@ def _curves(request: Request, estimator: Estimator, x: str, by: str | None) -> d
             grid = np.r_[grid[0], np.geomspace(column[rows][column[rows] > 0].min(), grid[-1], count)]
         grid = np.unique(grid).tolist()
         found: dict[str, list[Estimate]] = {}
-        averaged = rows if model.rows.is_counted else rows[:: -(-len(rows) // _MOST_AVERAGED)]
+        averaged = rows if model.rows.is_counted else every_nth(rows, _MOST_AVERAGED)
         for cell in cells(model, spec, {level: averaged}, grid):
             found.setdefault(cell.target.predicted.label, []).append(estimate_cell(request, estimator, cell.target))
         bins = _bins(model, column, rows)

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array
-from lrreport.engine.mixed.factor import first_rows
+from lrreport.arrays import Array, first_rows
 from lrreport.errors import counted, listing
 from lrreport.models.assembled import Assembled
 

@@ -13,8 +13,8 @@ from lrreport.inference.fitted import Fitted
 from lrreport.inference.intervals.reference import Reference, default_variance
 from lrreport.inference.missing import pooling
 from lrreport.inference.missing.completed import Completed
-from lrreport.inference.missing.copies import Copies
 from lrreport.inference.missing.estimators import Jackknife, Joining, Rubin
+from lrreport.inference.missing.fits import ImputedFits
 from lrreport.inference.missing.headline import pooled_test, recorded
 from lrreport.inference.missing.incomplete import Incomplete
 from lrreport.inference.missing.roles import solved
@@ -24,7 +24,7 @@ from lrreport.inference.tests.calibration import calibrate
 from lrreport.inference.tests.rules import IRREGULAR
 from lrreport.plan.missing import POOLED_TESTS
 from lrreport.plan.schema import Calibration
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import PooledTest, Tests
 
 _FIRST_IMPUTATIONS, _FEWEST_IMPUTATIONS = 100, 20
@@ -55,7 +55,7 @@ def pool(incomplete: Incomplete, planned: Calibration, context: Context) -> Pool
         if observed and not observed.refused:
             incomplete = incomplete.settled(observed.pair)
         elif isinstance(incomplete.imputer, Visits) and observed:  # it is the imputation model that has failed
-            return Pooled(Tested(incomplete.pair, (*incomplete.pair.findings, *_errors(observed))))
+            return Pooled(Tested(incomplete.pair, (*incomplete.pair.findings, *errors_in(observed.findings))))
         observed = None if observed is None or observed.refused else observed
         if incomplete.method == "conditional_mean":
             return _by_jackknife(incomplete, observed, context)
@@ -66,10 +66,6 @@ def pool(incomplete: Incomplete, planned: Calibration, context: Context) -> Pool
         cause, remedy = error.problems[0].cause, error.problems[0].remedy
         finding = Finding(code="not_imputed", severity="error", message=cause, remedy=remedy)
         return Pooled(Tested(incomplete.pair, (*incomplete.pair.findings, finding)))
-
-
-def _errors(tested: Tested) -> list[Finding]:
-    return [finding for finding in tested.findings if finding.severity == "error"]
 
 
 def _by_enough(incomplete: Incomplete, observed: Tested | None, planned: Calibration, context: Context) -> Pooled:
@@ -92,7 +88,7 @@ def _by_enough(incomplete: Incomplete, observed: Tested | None, planned: Calibra
 def _by_rubin(
     incomplete: Incomplete, sets: list[Completed], observed: Tested | None, planned: Calibration, context: Context
 ) -> Pooled:
-    plain = replace(context, settings=context.settings.model_copy(update={"diagnostics": False, "replicates": 0}))
+    plain = context.without_simulation()
     first = calibrate(incomplete.pair_on(sets[0].one(0)), "robust" if planned == "robust" else "auto", plain)
     if first.refused:
         return Pooled(first)
@@ -101,11 +97,11 @@ def _by_rubin(
     findings = [each for each in first.findings if each.code not in _OF_ONE_SET]
     findings += [each for each in judge.findings if each.code in _OF_ONE_SET and (robust or each.severity != "note")]
     reference = Reference(ways=judge.spread.ways if robust and judge.spread else ())
-    copies = {fit: Copies(fit, sets[0], context) for fit in dict.fromkeys([*first.fits, *first.reported])}
-    estimators = tuple(Rubin(fit, first.pair.blocks, reference, copies=copies[fit]) for fit in first.reported)
+    imputed = {fit: ImputedFits(fit, sets[0], context) for fit in dict.fromkeys([*first.fits, *first.reported])}
+    estimators = tuple(Rubin(fit, first.pair.blocks, reference, imputed=imputed[fit]) for fit in first.reported)
     assert first.pair.nesting is not None
     compared, alpha, supplied = (
-        [copies[fit] for fit in first.fits],
+        [imputed[fit] for fit in first.fits],
         context.settings.alpha,
         incomplete.method == "supplied",
     )
@@ -124,7 +120,7 @@ def _by_rubin(
 
     def shifted() -> Iterator[Joining]:
         for completed in sets[1:]:
-            yield replace(estimators[1], copies=Copies(first.reported[1], completed, context))
+            yield replace(estimators[1], imputed=ImputedFits(first.reported[1], completed, context))
 
     return Pooled(tested, observed, incomplete, sets[0], estimators, shifted)
 
@@ -164,8 +160,7 @@ def _by_jackknife(incomplete: Incomplete, observed: Tested | None, context: Cont
     """The means are those of the completed data. The covariance parameters stay those of what was observed."""
     visits, pair = incomplete.imputer, incomplete.pair
     assert isinstance(visits, Visits) and pair.nesting and pair.nesting.directions is not None
-    stated = {model.name: model for model in pair.stated}
-    models, size = [stated[pair.smaller.name], stated[pair.larger.name]], visits.model.predictors["mean"].size
+    models, size = pair.reported, visits.model.predictors["mean"].size
     smaller, larger = visits.jackknife(models, incomplete.shifts, context)
 
     def estimator(index: int, beta: Array) -> Jackknife:

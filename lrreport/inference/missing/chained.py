@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces
+from lrreport.arrays import Array, piece_sizes
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.errors import wrong
 from lrreport.inference.context import Context
@@ -68,7 +68,7 @@ class Chained:
 
     def __call__(self, count: int, shifts: Sequence[Array], context: Context) -> list[Completed]:
         """The completed sets, once for each shift of the missing responses' linear predictor."""
-        sizes = [each.stop - each.start for each in pieces(count, len(self.rows) * self._width, _BATCH_CELLS)]
+        sizes = piece_sizes(count, len(self.rows) * self._width, _BATCH_CELLS)
         work = partial(self._batch, shifts, context.alone())
         batches = context.workers.map(work, list(enumerate(sizes)), "Imputations", count * self.cost)
         gaps = {name: np.flatnonzero(self.rows.frame[name].isna()) for name in batches[0][0]}

@@ -8,10 +8,11 @@ from lrreport.data.dataset import Dataset
 from lrreport.inference.comparison import PreparedComparison, adequacy_of, outline, prepare_comparison
 from lrreport.inference.context import Context
 from lrreport.inference.contrasts import effects
+from lrreport.inference.fallback import Specs
 from lrreport.inference.missing import records
 from lrreport.inference.missing.analysis import Pooled, pool
 from lrreport.inference.missing.describe import describe_missing
-from lrreport.inference.missing.incomplete import Incomplete, Specs, prepare_incomplete
+from lrreport.inference.missing.incomplete import Incomplete, prepare_incomplete
 from lrreport.inference.pair import Pair, prepare_pair
 from lrreport.inference.prepared import Done
 from lrreport.inference.sensitivity import change_of, stability, variant_of

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, first_rows
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.levels import text_of
 from lrreport.errors import listing
@@ -87,7 +87,7 @@ def _counts(labels: list[str], absent: Array, groups: dict[str, Array]) -> dict[
     kinds = np.zeros(len(absent), dtype=np.intp)
     for column in absent.T:
         kinds = pd.factorize(2 * kinds + column)[0]
-    first = np.unique(kinds, return_index=True)[1]
+    first = first_rows(kinds)
     sizes = np.bincount(kinds)
     order = sorted(range(len(first)), key=lambda kind: (-sizes[kind], *absent[first[kind]]))
     patterns = [

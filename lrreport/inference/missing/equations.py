@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from lrreport.arrays import Array, determines
+from lrreport.arrays import Array, determines, first_rows
 from lrreport.design.matrix import build_design
-from lrreport.engine.mixed.factor import Sums, first_rows
+from lrreport.engine.mixed.factor import Sums
 from lrreport.engine.varying import Varying
 from lrreport.errors import InputError, wrong
 from lrreport.inference.missing.clusters import ClusterEffects

@@ -13,7 +13,7 @@ from lrreport.inference.contrasts.targets import Standardised
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.intervals.estimates import Estimator, Wanted, with_limits
 from lrreport.inference.intervals.reference import Hypothesis, Variance
-from lrreport.inference.missing.copies import Copies
+from lrreport.inference.missing.fits import ImputedFits
 from lrreport.inference.missing.pooling import Joined, jackknife_covariance, rubin, total_covariance
 from lrreport.models.assembled import Assembled
 from lrreport.results.base import Estimate
@@ -57,29 +57,29 @@ class Joining(Estimator):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rubin(Joining):
-    copies: Copies
+    imputed: ImputedFits
     averages_own_rows: bool = True  # else every set's predictions are averaged over the first set's covariates
 
     @cached_property
     def _single(self) -> dict[int, Estimator]:
-        return {0: Estimator(self.copies.first, self.blocks, self.reference)}
+        return {0: Estimator(self.imputed.first, self.blocks, self.reference)}
 
     def single(self, index: int) -> Estimator:
         """Under the fit to one set."""
-        return self._single.get(index) or Estimator(self.copies.member(index), self.blocks, self.reference)
+        return self._single.get(index) or Estimator(self.imputed.member(index), self.blocks, self.reference)
 
     def for_figure(self) -> Self:
         return replace(self, averages_own_rows=False)
 
     def refitted(self, model: Assembled) -> Self:
         fit = fit_model(model)
-        return replace(self, fit=fit, copies=Copies(fit, self.copies.completed, self.copies.context))
+        return replace(self, fit=fit, imputed=ImputedFits(fit, self.imputed.completed, self.imputed.context))
 
     def within(self, variance: Variance) -> Array:
         """(sets, p, p)."""
         if variance != "robust":
-            return self.copies.spread.covariance
-        return self.copies.sandwiches(self.blocks, self.reference.ways)
+            return self.imputed.variances.covariance
+        return self.imputed.sandwiches(self.blocks, self.reference.ways)
 
     @cached_property
     def separated(self) -> int:
@@ -95,9 +95,9 @@ class Rubin(Joining):
             return False
         if wanted.further or wanted.variance is not None:
             return True
-        if not self.copies.completed.gaps.keys() & wanted.rests_on:
+        if not self.imputed.completed.gaps.keys() & wanted.rests_on:
             return False
-        theta, probes = self.copies.first.theta[None], range(1, min(len(self.copies), 1 + _PROBES))
+        theta, probes = self.imputed.first.theta[None], range(1, min(len(self.imputed), 1 + _PROBES))
         own, others = np.column_stack(wanted.target(theta)), (wanted.under(self.single(k)).target for k in probes)
         return not all(
             np.allclose(np.column_stack(each(theta)), own, 1e-9, 1e-9 * np.abs(own).max()) for each in others
@@ -111,9 +111,9 @@ class Rubin(Joining):
         """Each set's value and variance."""
         if (key := (id(wanted.target), variance)) not in self._found:
             if self._differs(wanted):
-                values, variances = np.array([self._in_set(wanted, k, variance) for k in range(len(self.copies))]).T
+                values, variances = np.array([self._in_set(wanted, k, variance) for k in range(len(self.imputed))]).T
             else:
-                values, gradients = wanted.target(self.copies.fits.theta)
+                values, gradients = wanted.target(self.imputed.fits.theta)
                 variances = np.vecdot(gradients, np.matvec(self.within(variance), gradients))
             self._found[key] = wanted.target, values, variances  # the target is kept so that its id stays its own
         return self._found[key][1:]
@@ -149,7 +149,7 @@ class Rubin(Joining):
     def averaged(self) -> Self:
         """With the mean θ and its total covariance as the fit, for the parameters that a part describes by itself."""
         return replace(
-            self, fit=_Averaged(self.fit.assembled, self.copies.fits.theta.mean(axis=0), np.nan, True, of=self)
+            self, fit=_Averaged(self.fit.assembled, self.imputed.fits.theta.mean(axis=0), np.nan, True, of=self)
         )
 
 
@@ -159,11 +159,11 @@ class _Averaged(Fitted):
 
     @cached_property
     def covariance(self) -> Array:
-        return total_covariance(self.of.copies.fits.theta, self.of.within("model").mean(axis=0))
+        return total_covariance(self.of.imputed.fits.theta, self.of.within("model").mean(axis=0))
 
     @cached_property
     def pearson_ratio(self) -> float:
-        return float(self.of.copies.spread.scale.mean())
+        return float(self.of.imputed.variances.scale.mean())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,8 +7,8 @@ import numpy as np
 from lrreport.arrays import Array
 from lrreport.errors import wrong
 from lrreport.inference.missing import pooling
-from lrreport.inference.missing.copies import Copies
 from lrreport.inference.missing.estimators import Rubin
+from lrreport.inference.missing.fits import ImputedFits
 from lrreport.inference.nesting.verdict import Nesting
 from lrreport.plan.schema import Calibration
 from lrreport.results.comparison import PooledTest
@@ -23,7 +23,7 @@ _SANDWICH = "The model's own variance cannot be trusted, so each completed data 
 
 def pooled_test(
     nesting: Nesting,
-    copies: Sequence[Copies],
+    imputed: Sequence[ImputedFits],
     larger: Rubin,
     planned: Calibration,
     alpha: float,
@@ -31,17 +31,17 @@ def pooled_test(
     robust: bool,
     supplied: bool,
 ) -> tuple[PooledTest, str]:
-    """With the reason for it. `copies` are of the two fits that are compared, and `larger` is of the reported one.
+    """With the reason for it. `imputed` are of the two fits that are compared, and `larger` is of the reported one.
 
     A `supplied` stack keeps D4 in small samples too, as other programs give it, unless it would claim more than D1.
     """
     if nesting.directions is None:
-        if not (only := _by_ratio(nesting, copies)):
+        if not (only := _by_ratio(nesting, imputed)):
             raise wrong("The models could not be fitted to the completed data sets together.", "Use simpler models.")
         edge = " The smaller model lies on a boundary, where that errs on the safe side."
         return only, _RATIOS + edge * bool(nesting.extension.boundaries)
     fit, directions = larger.fit, nesting.directions
-    distances = (larger.copies.fits.theta - nesting.embedding.shift) @ directions.T
+    distances = (larger.imputed.fits.theta - nesting.embedding.shift) @ directions.T
     if robust:
         return recorded(_by_sandwich(larger, directions, distances), "D1, with the sandwich"), _SANDWICH
     df = fit.residual_df if fit.assembled.estimates_scale else fit.assembled.small_sample_df(fit.theta, directions)
@@ -52,7 +52,7 @@ def pooled_test(
     is_small = planned != "chi2" and df is not None and df < _FEW_DF
     if is_small and not supplied:
         return wald, _SMALL
-    if not (ratio := _by_ratio(nesting, copies)):
+    if not (ratio := _by_ratio(nesting, imputed)):
         return wald, "There is no likelihood ratio to pool."
     if is_small and (ratio.p or 0) < min(alpha, wald.p or 0):
         return wald, _SMALL
@@ -60,11 +60,11 @@ def pooled_test(
     return ratio.model_copy(update={"missing_information": wald.missing_information}), _RATIOS
 
 
-def _by_ratio(nesting: Nesting, copies: Sequence[Copies]) -> PooledTest | None:
+def _by_ratio(nesting: Nesting, imputed: Sequence[ImputedFits]) -> PooledTest | None:
     assert nesting.df is not None
-    if not nesting.larger.has_likelihood or np.isnan(lost := copies[1].lost - copies[0].lost):
+    if not nesting.larger.has_likelihood or np.isnan(lost := imputed[1].lost - imputed[0].lost):
         return None
-    ratios = np.maximum(2 * (copies[1].fits.loglik - copies[0].fits.loglik), 0)
+    ratios = np.maximum(2 * (imputed[1].fits.loglik - imputed[0].fits.loglik), 0)
     return recorded(pooling.d4(ratios, lost, nesting.df), "D4", ratios.mean())
 
 

@@ -1,6 +1,6 @@
 """A comparison's data with their gaps, checked and ready to be completed as the plan's `missing` says."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,7 @@ from lrreport.arrays import Array
 from lrreport.data.analysis_set import AnalysisSet, analysis_set
 from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError, listing, placed, wrong
-from lrreport.inference.fallback import without_fallback
+from lrreport.inference.fallback import Specs, without_fallback
 from lrreport.inference.missing.chained import Chained
 from lrreport.inference.missing.completed import Completed, numbers_of, with_followers
 from lrreport.inference.missing.grid import grid_of, visit_column
@@ -25,8 +25,6 @@ from lrreport.plan.formula import Term
 from lrreport.plan.syntax import Node, columns_in
 from lrreport.results.base import Finding
 from lrreport.results.missing import Method
-
-Specs = Mapping[str, schema.Model]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +112,7 @@ def _prepared(
     if obstacle := _obstacle(pair, method):
         finding = Finding(code="invalid_calibration", severity="error", message=obstacle[0], remedy=obstacle[1])
         return replace(found, pair=replace(pair, findings=(*pair.findings, finding)))
-    larger = next(model for model in pair.stated if model.name == pair.larger.name)
+    larger = pair.reported[1]
     if method == "chained":
         found = replace(found, imputer=_chained(pair, rows, specs, spec, None))
     elif method != "supplied":

@@ -1,6 +1,6 @@
 """Which columns of a comparison are imputed, which follow them, and which a row must have."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +9,11 @@ import pandas as pd
 from lrreport.arrays import Array
 from lrreport.data.dataset import Dataset
 from lrreport.data.expressions import numbers
+from lrreport.models.inverses import INVERSES
 from lrreport.plan import schema
 from lrreport.plan.syntax import Binary, Call, Name, Node, Unary, columns_in, walk
 
-_INVERSES: dict[str, Callable[[Array], Array]] = {
-    "I": np.positive,
-    "log": np.exp,
-    "log1p": np.expm1,
-    "log2": np.exp2,
-    "log10": lambda y: 10**y,
-    "sqrt": np.square,
-}
+_INVERSES = INVERSES | {"sqrt": np.square}
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from lrreport.arrays import Array, distinct_rows, pieces
+from lrreport.arrays import Array, distinct_rows, piece_sizes, pieces
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.engine.mixed.correlated import CorrelatedResiduals
 from lrreport.engine.model import Sample
@@ -163,7 +163,7 @@ class Visits:
         gaps, equation = np.flatnonzero(~self.seen), self.model.spec.formula.response
         assert equation is not None
         information = self.model.model.information(self.theta[0], self.sample)
-        sizes = (each.stop - each.start for each in pieces(count, self.seen.size, _BATCH_CELLS))
+        sizes = piece_sizes(count, self.seen.size, _BATCH_CELLS)
         y = np.vstack(
             [self._drawn(size, information, context.rng("imputation", k))[:, gaps] for k, size in enumerate(sizes)]
         )

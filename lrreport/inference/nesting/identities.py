@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from lrreport.arrays import Array, determines
+from lrreport.arrays import Array, determines, first_rows
 from lrreport.engine.families.categories import Categorical
-from lrreport.engine.mixed.factor import Factor, first_rows
+from lrreport.engine.mixed.factor import Factor
 from lrreport.engine.model import Model
 from lrreport.models.assembled import Assembled
 from lrreport.models.extension import (

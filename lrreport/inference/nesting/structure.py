@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array, determines, upper_triangle
+from lrreport.engine.mixed.factor import connected
 from lrreport.errors import counted, listing
 from lrreport.inference.nesting.restrictions import Equation
 from lrreport.models.assembled import Assembled
@@ -121,11 +122,7 @@ def independent_blocks(*models: Assembled) -> Array:
     blocks = models[0].rows.units
     for clusters in (model.model.clusters for model in models):
         if clusters is not None and not determines(clusters, blocks):
-            from scipy.sparse import coo_array, csgraph
-
-            size = blocks.max() + clusters.max() + 2
-            ties = coo_array((np.ones(len(blocks)), (blocks, clusters + blocks.max() + 1)), shape=(size, size))
-            blocks = np.unique(csgraph.connected_components(ties, directed=False)[1][blocks], return_inverse=True)[1]
+            blocks = connected([blocks, clusters])
     return blocks
 
 

@@ -223,8 +223,7 @@ def _allowing_for_spread(
     pair = pair_of(lower.assembled, selected.assembled)
     if not pair.nesting or pair.refused:
         return naive, []
-    unsimulated = Context(context.settings.model_copy(update={"replicates": 0, "diagnostics": False}))
-    tested = calibrate(pair, "auto", unsimulated)
+    tested = calibrate(pair, "auto", context.without_simulation())
     if tested.calibration != "robust" or tested.p is None or tested.p < naive:
         return naive, []
     return tested.p, [finding for finding in tested.findings if finding.code == "misspecified"]

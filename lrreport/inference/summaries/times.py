@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, evenly_spaced
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.design.coding import Evaluator
 from lrreport.engine.survival.censoring import at_risk
@@ -129,10 +129,7 @@ def _area(reading: Reading, critical: float) -> Estimate:
 
 
 def _steps(curve: KaplanMeier, values: Array, start: float, lost: Array, risk: list[int]) -> Steps:
-    def thinned(count: int) -> Array:
-        return np.unique(np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int))
-
-    kept, lost = thinned(len(values)), lost[thinned(len(lost))]
+    kept, lost = evenly_spaced(len(values), _MOST_POINTS), lost[evenly_spaced(len(lost), _MOST_POINTS)]
     x, y = np.r_[np.r_[start, curve.times][kept], curve.end], np.r_[values[kept], values[-1]]
     heights = y[np.searchsorted(x, lost, side="right") - 1]
     return Steps(

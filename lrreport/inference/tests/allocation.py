@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from lrreport import limits
-from lrreport.arrays import Array, determines
+from lrreport.arrays import Array, determines, first_rows
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.expressions import condition
 from lrreport.errors import listing, wrong
@@ -99,7 +99,7 @@ def allocation_of(pair: Pair) -> Allocation:
         raise wrong(f"the strata change within a {unit}", "Name strata that were known at randomisation.")
     worlds = _worlds(pair, name, arms)
     _check_null(pair, name, worlds)
-    first = np.unique(units, return_index=True)[1]
+    first = first_rows(units)
     allocation = Allocation(unit, units, arms[first].astype(np.int8), strata[first], worlds)
     if allocation.count == 1:
         raise wrong("no stratum holds more than one arm", "Check `allocation_strata`.")
@@ -139,7 +139,7 @@ def _worlds(pair: Pair, name: str, arms: Array) -> tuple[AnalysisSet, ...]:
                 f"a file is joined on {name!r} and more, so its columns cannot follow", "Use `derive` for them."
             )
         moved |= fixed
-    firsts = frame[sorted(moved)].iloc[np.unique(arms, return_index=True)[1]]
+    firsts = frame[sorted(moved)].iloc[first_rows(arms)]
     worlds = tuple(rows.with_values(dict(first), needed) for _, first in firsts.iterrows())
     for world in worlds:
         stays = all(condition(where, world.frame).to_numpy(bool, na_value=False).all() for where in wheres)

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lrreport.arrays import Array, determines
+from lrreport.arrays import Array, determines, first_rows, ranks_within
 from lrreport.engine.mixed.correlated import CorrelatedResiduals
 from lrreport.engine.mixed.correlations import Autoregressive, ByGroup, Exchangeable, Structure, Toeplitz, Unstructured
-from lrreport.engine.mixed.factor import first_rows
 from lrreport.errors import counted, listing, wrong
 from lrreport.limits import CORRELATED_ROWS, DISTINCT_TIMES, UNSTRUCTURED_VISITS
 from lrreport.models.assembled import Assembled
@@ -87,7 +86,7 @@ class Correlation(Part):
     @cached_property
     def visits(self) -> Array:
         if self.form == "exchangeable":
-            return self.rows.frame.groupby(self.rows.units).cumcount().to_numpy()
+            return ranks_within(self.rows.units)
         if self.form == "ar1":
             return ((self._clock() - self.times[0]) // self.step).astype(int)
         return np.minimum(np.searchsorted(self.times, self._clock()), len(self.times) - 1)
@@ -207,7 +206,7 @@ class Correlation(Part):
         if not (self.by or self.form == "unstructured") or "dispersion" in self.spec.formulas:
             return inner
         visits, found = self.visits * (self.form == "unstructured"), []
-        for row in np.unique(self.groups * _STRIDE + visits, return_index=True)[1]:
+        for row in first_rows(self.groups * _STRIDE + visits):
             weights = np.zeros(whole.model.size)
             weights[whole.model.blocks["dispersion"]] = whole.designs["dispersion"].basis[:, row]
             at = f" at {self.time} {self.visit_names[visits[row]]}" if self.form == "unstructured" else ""

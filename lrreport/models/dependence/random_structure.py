@@ -7,11 +7,10 @@ neglected, by what it does to a few random vectors, so spans and ranks of matric
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, spans
 from lrreport.design.matrix import SAME_SPACE
 from lrreport.design.random import Grouping
 from lrreport.engine.mixed.factor import Factor
@@ -46,7 +45,7 @@ def first_redundant(lines: Array, sizes: Array) -> int | None:
 
 
 def _spans(factors: Sequence[Factor]) -> list[slice]:
-    return [slice(*edge) for edge in pairwise(accumulate((factor.size for factor in factors), initial=0))]
+    return spans(factor.size for factor in factors)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, evenly_spaced
 from lrreport.design.random import Grouping
 from lrreport.engine.mixed.factor import Factor
 from lrreport.engine.mixed.model import MixedModel
@@ -85,7 +85,7 @@ def _correlations(grouping: Grouping, factor: Factor, root: Array) -> dict[str, 
 
 
 def _caterpillar(alpha: float, effects: Array, errors: Array) -> Curve:
-    ranks = np.unique(np.linspace(0, len(effects) - 1, _MOST_DRAWN).round().astype(int))
+    ranks = evenly_spaced(len(effects), _MOST_DRAWN)
     chosen = np.argsort(effects, kind="stable")[ranks]
     effects, half = effects[chosen], -special.ndtri(alpha / 2) * errors[chosen]
     return Curve(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, every_nth
 from lrreport.engine.survival.kaplan_meier import incidence, kaplan_meier
 from lrreport.engine.survival.subdistribution import Retained
 from lrreport.errors import wrong
@@ -59,7 +59,7 @@ class FineGray(Cox):
 
     def fitted_curve(self, whole: Assembled, theta: Array, rows: Array) -> Curve:
         grid = np.linspace(0, self.times.lower[rows].max(), _GRID + 1)
-        rows = rows[:: -(-len(rows) // _MOST_AVERAGED)]
+        rows = every_nth(rows, _MOST_AVERAGED)
         each = -np.expm1(-self.cumulative_hazards(whole, theta, rows, grid))
         return Curve(x=grid.tolist(), y=np.average(each, axis=0, weights=whole.population_weights[rows]).tolist())
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, every_nth
 from lrreport.data.copies import copies_in, quantiles
 from lrreport.engine.family import Quantity
 from lrreport.engine.survival.censoring import product_limit
@@ -109,7 +109,7 @@ class Timed(Distribution, ABC):
         This is what the Kaplan-Meier curve estimates if the model holds, however entry and censoring vary between rows.
         """
         grid = np.linspace(*self._span(rows), _GRID + 1)
-        rows = rows[:: -(-len(rows) // _MOST_AVERAGED)]
+        rows = every_nth(rows, _MOST_AVERAGED)
         hazards = self.cumulative_hazards(whole, theta, rows, grid)
         hazards[:, 0] *= grid[0] != 0  # a Cox model allows events at time zero
         entry, exit = self.times.entry[rows, None], self.times.lower[rows, None]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrreport.arrays import Array, pieces, sum_by
+from lrreport.engine.attempts import joined
 from lrreport.engine.mixed.gaussian import GaussianModel
 from lrreport.engine.mixed.small_sample import rules_of
 from lrreport.engine.model import Sample
@@ -24,20 +25,20 @@ from lrreport.models.families.cox import Cox
 from lrreport.plan.syntax import columns_in
 
 _ROW_BY_ROW = {"distribution", "zeros", "criterion"}  # the parts whose family holds nothing of the covariates
-_PART_CELLS = 2_000_000  # of the designs that are fitted together
+_BATCH_CELLS = 2_000_000  # of the designs that are fitted together
 _KEPT_CELLS = 30_000_000  # of all the designs, up to which they are built only once
 _WORTH_SHARING = 1e9  # nominal nanoseconds
-_PART_COST = 2e8  # short enough to share among workers
+_BATCH_COST = 2e8  # short enough to share among workers
 _TOLERANCE = 1e-5  # of the Newton decrement. The last step is added unseen, which leaves an error far below this.
 
 
-class Spread(NamedTuple):
+class Variances(NamedTuple):
     covariance: Array  # (sets, p, p)
     scale: Array  # (sets,), as `Fitted.scale`
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Batch:
     """Some of the sets. This class builds and fits a model for each, which serves any kind."""
 
     first: Assembled
@@ -60,22 +61,22 @@ class Part:
 
     def fit(self, start: Array) -> Fits:
         each = [member.model.fit(member.sample, own, tolerance=_TOLERANCE) for member, own in self._each(start)]
-        return _joined(each)
+        return joined(each)
 
     def derivatives(self, theta: Array) -> Derivatives:
         each = (member.model.derivatives(own, member.sample) for member, own in self._each(theta))
         return Derivatives(*map(np.concatenate, zip(*each, strict=True)))
 
-    def spread(self, theta: Array) -> Spread:
+    def variances(self, theta: Array) -> Variances:
         fits = [Fitted(member, own[0], np.nan, True) for member, own in self._each(theta)]
-        return Spread(np.array([fit.covariance for fit in fits]), np.array([fit.scale for fit in fits]))
+        return Variances(np.array([fit.covariance for fit in fits]), np.array([fit.scale for fit in fits]))
 
     def sandwiches(self, theta: Array, blocks: Array, ways: Ways) -> Array:
         fits = (Fitted(member, own[0], np.nan, True) for member, own in self._each(theta))
         return np.array([robust_variance(fit, blocks, ways).covariance(np.eye(theta.shape[1])) for fit in fits])
 
 
-class _Responses(Part):
+class _Responses(Batch):
     """Only the response differs, which the engine takes along its batch."""
 
     @cached_property
@@ -95,10 +96,10 @@ class _Responses(Part):
         each = (model.derivatives(theta[piece], self.sample.take(piece)) for piece in pieces(len(theta), model.width))
         return Derivatives(*map(np.concatenate, zip(*each, strict=True)))
 
-    def spread(self, theta: Array) -> Spread:
+    def variances(self, theta: Array) -> Variances:
         model = self.first.model
         if not isinstance(model, GaussianModel):
-            return super().spread(theta)
+            return super().variances(theta)
         adjusted = self.first.criterion.is_kenward_roger
         rules = rules_of(model, theta, self.sample, kenward_roger=True) if adjusted else []
         information = (
@@ -107,10 +108,10 @@ class _Responses(Part):
         root, mean = inverse_root(information, list(model.blocks.values())), model.blocks["mean"]
         covariance = root @ root.mT
         covariance[:, mean, mean] += np.array([rule.inflation for rule in rules]) if rules else 0
-        return Spread(covariance, np.ones(len(theta)))
+        return Variances(covariance, np.ones(len(theta)))
 
 
-class _Regressions(Part):
+class _Regressions(Batch):
     """Independent rows, with each set's own columns along the batch."""
 
     @cached_property
@@ -137,7 +138,7 @@ class _Regressions(Part):
     def derivatives(self, theta: Array) -> Derivatives:
         return self.varying.derivatives(theta, np.arange(len(self.completed)))
 
-    def spread(self, theta: Array) -> Spread:
+    def variances(self, theta: Array) -> Variances:
         """As `Regression.information` and `Fitted.covariance` have it for one fit."""
         model, scale = self.varying, np.ones(len(theta))
         eta, is_plain = model.eta(theta), all(basis.shape[2] == 1 for basis in model.bases[1:])
@@ -146,7 +147,7 @@ class _Regressions(Part):
         if self.first.estimates_scale and (moments := model.family.moments(eta)):
             scale = ((model.y - moments[0]) ** 2 / moments[1]).sum(axis=1) / (model.rows - model.bases[0].shape[1])
             root[:, model.blocks[0]] *= np.sqrt(scale)[:, None, None]
-        return Spread(root @ root.mT, scale)
+        return Variances(root @ root.mT, scale)
 
     def sandwiches(self, theta: Array, blocks: Array, ways: Ways) -> Array:
         """As `sandwich` has it for a generalised linear model."""
@@ -165,11 +166,7 @@ class _Regressions(Part):
         return np.array(found)
 
 
-def _joined(fits: list[Fits]) -> Fits:
-    return Fits(*map(np.concatenate, zip(*((each.theta, each.loglik, each.converged) for each in fits), strict=True)))
-
-
-class Copies:
+class ImputedFits:
     def __init__(self, first: Fitted, completed: Completed, context: Context) -> None:
         """`first` is the fit to the first set."""
         self.first, self.completed, self.context = first, completed, context
@@ -179,46 +176,46 @@ class Copies:
         self.has_own_covariates = bool(completed.gaps.keys() & (covariates | set(spec.columns) - response))
         is_simple = model.response.y.ndim == 1 and len(response) == 1 and model.response.trials is None
         shares_family = is_simple or not completed.gaps.keys() & response
-        self.kind = Part
+        self.kind = Batch
         if shares_family and not completed.gaps.keys() & set(spec.weights.values()):
             if type(model.model) is Regression and model.parts.keys() <= _ROW_BY_ROW and model.sample.weights is None:
                 self.kind = _Regressions
             elif is_simple and not self.has_own_covariates:
                 self.kind = _Responses
         self._cells = len(model.rows) * model.model.size
-        size = int(np.clip(min(_PART_CELLS / self._cells, _PART_COST / model.model.cost), 1, len(completed)))
-        self._slices, self._parts = list(pieces(len(completed), cells=size)), dict[int, Part]()
+        size = int(np.clip(min(_BATCH_CELLS / self._cells, _BATCH_COST / model.model.cost), 1, len(completed)))
+        self._slices, self._batches = list(pieces(len(completed), cells=size)), dict[int, Batch]()
         self._sandwiches: Array | None = None
 
     def __len__(self) -> int:
         return len(self.completed)
 
-    def _part(self, number: int) -> Part:
-        if number not in self._parts:
+    def _batch(self, number: int) -> Batch:
+        if number not in self._batches:
             if len(self) * self._cells > _KEPT_CELLS:
-                self._parts.clear()
-            self._parts[number] = self.kind(self.first.assembled, self.completed.take(self._slices[number]))
-        return self._parts[number]
+                self._batches.clear()
+            self._batches[number] = self.kind(self.first.assembled, self.completed.take(self._slices[number]))
+        return self._batches[number]
 
     def member(self, index: int) -> Fitted:
         number, place = divmod(index, self._slices[0].stop)
-        return Fitted(self._part(number).member(place), self.fits.theta[index], self.fits.loglik[index], True)
+        return Fitted(self._batch(number).member(place), self.fits.theta[index], self.fits.loglik[index], True)
 
-    def _over_parts(self, method: str, theta: Array, label: str, *more: object) -> list[Any]:
+    def _over_batches(self, method: str, theta: Array, label: str, *more: object) -> list[Any]:
         """The route depends on the cost alone, and so the result does not depend on the workers."""
         numbers, cost = range(len(self._slices)), len(self) * self.first.model.cost
         if cost < _WORTH_SHARING:
-            return [_applied(method, more, (self._part(k), of_members(theta, self._slices[k]))) for k in numbers]
+            return [_applied(method, more, (self._batch(k), of_members(theta, self._slices[k]))) for k in numbers]
         tasks = [(self.kind(self.first.assembled, self.completed.take(s)), of_members(theta, s)) for s in self._slices]
         return self.context.workers.map(partial(_applied_once, method, more), tasks, label, cost)
 
     @cached_property
     def fits(self) -> Fits:
         """Each starts from the first set's. One that fails is tried again as any single fit would be."""
-        fits = _joined(self._over_parts("fit", self.first.theta[None], "Imputed data sets"))
+        fits = joined(self._over_batches("fit", self.first.theta[None], "Imputed data sets"))
         for index in np.flatnonzero(~fits.converged):
             number, place = divmod(int(index), self._slices[0].stop)
-            again = fit_model(self._part(number).member(place))
+            again = fit_model(self._batch(number).member(place))
             fits.theta[index], fits.loglik[index], fits.converged[index] = again.theta, again.maximum, again.converged
         if failed := int((~fits.converged).sum()):
             cause = f"{self.first.name!r} could not be fitted to {failed:,} of the {len(self):,} completed data sets."
@@ -228,19 +225,20 @@ class Copies:
         return fits
 
     @cached_property
-    def spread(self) -> Spread:
-        return Spread(*map(np.concatenate, zip(*self._over_parts("spread", self.fits.theta, "Variances"), strict=True)))
+    def variances(self) -> Variances:
+        each = self._over_batches("variances", self.fits.theta, "Variances")
+        return Variances(*map(np.concatenate, zip(*each, strict=True)))
 
     def sandwiches(self, blocks: Array, ways: Ways) -> Array:
         """Each set's robust covariance. A comparison has one kind."""
         if self._sandwiches is None:
             self._sandwiches = np.concatenate(
-                self._over_parts("sandwiches", self.fits.theta, "Variances", blocks, ways)
+                self._over_batches("sandwiches", self.fits.theta, "Variances", blocks, ways)
             )
         return self._sandwiches
 
     def _mean(self, theta: Array) -> Derivatives:
-        parts = zip(*self._over_parts("derivatives", theta, "Stacked data sets"), strict=True)
+        parts = zip(*self._over_batches("derivatives", theta, "Stacked data sets"), strict=True)
         return Derivatives(*(np.concatenate(each).mean(axis=0, keepdims=True) for each in parts))
 
     @cached_property
@@ -252,11 +250,11 @@ class Copies:
         return 2 * float(self._mean(theta).value[0] - stacked.loglik[0]) if stacked.converged[0] else np.nan
 
 
-def _applied(method: str, more: tuple[object, ...], task: tuple[Part, Array]) -> object:
+def _applied(method: str, more: tuple[object, ...], task: tuple[Batch, Array]) -> object:
     with np.errstate(all="ignore"):
         return getattr(task[0], method)(task[1], *more)
 
 
-def _applied_once(method: str, more: tuple[object, ...], task: tuple[Part, Array]) -> object:
+def _applied_once(method: str, more: tuple[object, ...], task: tuple[Batch, Array]) -> object:
     """On a copy, so that the designs are not kept."""
     return _applied(method, more, (replace(task[0]), task[1]))
