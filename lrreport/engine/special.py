@@ -17,6 +17,7 @@ def log_factorial(count: Array) -> Array:
 
 def stirling(x: Array) -> tuple[Array, Array, Array]:
     """S(x) = log Γ(x) − (x − ½) log x + x − ½ log 2π and its first two derivatives, for x > 0, to about 1e-12."""
+    x = np.asarray(x, order="C")
     small = x < 8
     r = 1 / (x + 8 * small)
     r2 = r * r
@@ -24,8 +25,9 @@ def stirling(x: Array) -> tuple[Array, Array, Array]:
     first = r2 * (-1 / 12 + r2 * (1 / 120 - r2 * (1 / 252 - r2 * (1 / 240 - r2 * (1 / 132)))))
     second = r * r2 * (1 / 6 - r2 * (1 / 30 - r2 * (1 / 42 - r2 * (1 / 30 - r2 * (5 / 66)))))
     if (places := np.flatnonzero(small)).size:
-        for series, shift in zip((value, first, second), _down_by_eight(x.ravel()[places]), strict=True):
-            series.flat[places] += shift
+        chosen = places if places.size < x.size else slice(None)
+        for series, shift in zip((value, first, second), _down_by_eight(x.ravel()[chosen]), strict=True):
+            series.ravel()[chosen] += shift
     return value, first, second
 
 
