@@ -23,7 +23,8 @@ from lrreport.models.coefficients import Target, floor_of
 
 _STIFFNESS = 30.0  # ρ, in units of the target's precision
 _MOST_BENT = 20_000  # rows times parameters; with more, the likelihood is seldom flat
-_CURVE_POINTS = 15
+_CURVE_POINTS, _FEWEST_FITTED = 15, 6
+_CURVE_BUDGET = 1e8  # nominal nanoseconds
 _WEAK_RIDGE, _STRONG_RIDGE = 0.1, 100.0  # one keeps a separated fit near its estimate, the other undoes the separation
 _HELD = 1e-3  # standard errors from its value, within which a target counts as held there
 _MOST_CORRECTIONS, _STIFFENING = 4, 5.0
@@ -231,13 +232,24 @@ class Profiler:
         return np.sign(values - estimate) * np.sqrt(np.maximum(fall, 0))
 
     def curve(self, index: int, limits: Array) -> tuple[Array, Array]:
-        """Values of one target from a little below its limits to a little above, and twice the fall at each."""
-        _, centre, unit = (part[index] for part in self._frame)
+        """Values of one target from a little below its limits to a little above, and twice the fall at each.
+
+        Where fits are costly, few are made. The signed root is nearly straight, so it is interpolated between them.
+        """
+        estimate, centre, unit = (part[index] for part in self._frame)
         lower, upper = np.where(np.isfinite(limits), limits, centre + 5 * unit * np.array([-1, 1]))
-        aims = lower + (upper - lower) * np.linspace(-0.12, 1.12, _CURVE_POINTS)
-        points = self._points(np.full(_CURVE_POINTS, index), np.maximum(aims, floor_of(self.targets[index])))
+        is_cheap = _CURVE_POINTS * max(len(self._spare_starts), 1) * self.fit.model.cost <= _CURVE_BUDGET
+        count = _CURVE_POINTS if is_cheap else _FEWEST_FITTED
+        aims = lower + (upper - lower) * np.linspace(-0.12, 1.12, count)
+        points = self._points(np.full(count, index), np.maximum(aims, floor_of(self.targets[index])))
         order = np.argsort(points.value)
-        return points.value[order], points.root[order] ** 2
+        values, roots = points.value[order], points.root[order]
+        if is_cheap or not np.isfinite([values, roots]).all():
+            return values, roots**2
+        if values[0] < estimate < values[-1]:
+            values, roots = np.insert([values, roots], np.searchsorted(values, estimate), [estimate, 0], axis=1)
+        grid = np.linspace(values[0], values[-1], _CURVE_POINTS)
+        return grid, np.interp(grid, values, roots) ** 2
 
 
 @dataclass(frozen=True, eq=False)
