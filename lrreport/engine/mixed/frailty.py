@@ -4,24 +4,26 @@ Risk sets tie all the effects together, so H = I + MᵀWM is one dense matrix. H
 Z, and W is minus the Hessian of the log partial likelihood in b, none of which is left out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.engine.attempts import pulled_back
 from lrreport.engine.mixed.dependent import shared_out
-from lrreport.engine.mixed.laplace import ByRow, Laplace
+from lrreport.engine.mixed.indicators import Indicators
+from lrreport.engine.mixed.laplace import MOST_STEPS, ByRow, Laplace
 from lrreport.engine.mixed.layout import Effects
 from lrreport.engine.mixed.matrices import invert
+from lrreport.engine.mixed.working import with_average_information
 from lrreport.engine.model import Sample
-from lrreport.engine.newton import Derivatives, maximise
-from lrreport.engine.predictor import CrossProduct
+from lrreport.engine.newton import Derivatives
 from lrreport.engine.survival.cox import PartialLikelihood, RiskSetChances
 
-_MODE_TOLERANCE = 1e-12  # the gradient is differenced, so the modes must be far more exact than a fit
+_LAST_STEP = 1e-7  # of a mode. The gradient is differenced, so the modes must be far more exact than a fit
+_LONGEST_STEP = 3.0
+_SOLVED = 1e-4  # the share of the gradient that a step may leave
 
 
 class _Curvature(NamedTuple):
@@ -29,6 +31,7 @@ class _Curvature(NamedTuple):
 
     chances: RiskSetChances
     derivatives: Derivatives
+    half: Array  # WM
     inverse: Array  # of H
     log_det: Array
 
@@ -54,78 +57,95 @@ class Frailty(Laplace):
         return 3e5 + 6 * (1 + others) * self.rows * (300 + 60 * count + count**2 / 8)
 
     @cached_property
+    def _z(self) -> Indicators:
+        return Indicators(self.factors)
+
+    @cached_property
     def _columns(self) -> Array:
-        """Z, (effects, rows), in the order of the modes."""
-        return np.vstack([factor.columns() for factor in self.factors])
+        """Z with the mean's columns after it, (effects + p, rows)."""
+        return np.vstack([*(factor.columns() for factor in self.factors), self.fixed.basis])
 
-    @cached_property
-    def _products(self) -> list[CrossProduct]:
-        """Of Z, and of Z with the mean's columns after it."""
-        return [CrossProduct(basis, basis) for basis in (self._columns, np.vstack([self._columns, self.fixed.basis]))]
+    def _crossed(self, weights: Array) -> Array:
+        cross = self._z.sums(self.fixed.basis * weights[:, None])
+        return np.block([[self._z.crossed(weights), cross.mT], [cross, self.fixed.crossed(weights)]])
 
-    @cached_property
-    def _cells(self) -> list[tuple[Array, Array, Array]]:
-        """For each entry of each Λ: its lines and columns in M, one for each level, and the rows' levels."""
-        cells, first = [], 0
-        for factor in self.factors:
-            places = first + np.arange(factor.width * factor.levels).reshape(factor.width, -1)
-            cells += [(places[i], places[j], factor.groups) for i, j in zip(*factor.entries, strict=True)]
-            first += places.size
-        return cells
-
-    def _maps(self, theta: Array) -> Array:
-        maps = np.zeros((len(theta), self.effect_count, self.effect_count))
-        for (lines, columns, _), value in zip(self._cells, theta[:, self.fixed.size :].T, strict=True):
-            maps[:, lines, columns] = value[:, None]
-        return maps
-
-    def _chances(self, theta: Array, sample: Sample, effects: Array, basis: Array) -> RiskSetChances:
-        return self.fixed.chances_at(self.eta(theta, sample)[0] + effects @ self._columns, sample, basis)
+    def _chances(self, theta: Array, sample: Sample, modes: Array, basis: Array) -> RiskSetChances:
+        effects = self._z.mapped(theta[:, self.fixed.size :], modes)
+        return self.fixed.chances_at(self.eta(theta, sample)[0] + self._z.by_row(effects), sample, basis)
 
     def modes(self, theta: Array, sample: Sample, start: Array, precision: float = 1e-6) -> Array:
-        theta = np.broadcast_to(theta, (len(start), self.size))
-        maps, count = self._maps(theta), self.effect_count
+        """By Newton's method with step halving, in which H is never formed."""
+        theta, found = np.broadcast_to(theta, (len(start), self.size)), np.full(start.shape, np.nan)
+        modes, steps, best, active = start, np.zeros_like(start), np.full(len(start), -np.inf), np.arange(len(start))
+        for _ in range(MOST_STEPS):
+            trial = modes + steps
+            value, step = self._step(theta[active], sample.take(active), trial)
+            gained = value >= best - 1e-11 * (100 + np.abs(value))
+            modes, best = np.where(gained[:, None], trial, modes), np.where(gained, value, best)
+            step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
+            steps = np.where(gained[:, None], step, steps / 2)
+            going = np.abs(steps).max(axis=1) > _LAST_STEP
+            found[active[~going]] = np.where(np.isfinite(best)[:, None], modes + steps, np.nan)[~going]
+            active, modes, steps, best = (part[going] for part in (active, modes, steps, best))
+            if not active.size:
+                break
+        return found
 
-        def penalised(at: Array, active: Array) -> Derivatives:
-            chances = self._chances(theta[active], sample.take(active), np.matvec(maps[active], at), self._columns)
-            value, gradient, neg_hessian = pulled_back(chances.derivatives(self._products[0]), maps[active])
-            return Derivatives(value - np.vecdot(at, at) / 2, gradient - at, neg_hessian + np.eye(count))
+    def _step(self, theta: Array, sample: Sample, modes: Array) -> tuple[Array, Array]:
+        """The penalised log partial likelihood, and Newton's step."""
+        z, entries, chances = (
+            self._z,
+            theta[:, self.fixed.size :],
+            self._chances(theta, sample, modes, self._columns[:0]),
+        )
+        sets, expected = chances.sets, chances.expected(chances.sets.weight)
 
-        found = maximise(penalised, start, len(start), blocks=[slice(0, count)], reach=3.0, tolerance=_MODE_TOLERANCE)
-        return np.where(found.converged[:, None], found.theta, np.nan)
+        def gathered(values: Array) -> Array:
+            return z.mapped(entries, z.sums(values), transposed=True)
+
+        def times_h(vectors: Array) -> Array:
+            moves = z.by_row(z.mapped(entries, vectors))
+            means = sets.sums(chances.risk * moves) * chances.inverse_total
+            return vectors + gathered(expected * moves - chances.expected(sets.weight * means))
+
+        pairs = zip(self.factors, self.loadings(theta), strict=True)
+        diagonal = 1 + np.hstack([factor.sums(expected * line**2) for factor, lines in pairs for line in lines])
+        value = np.vecdot(sets.events, chances.eta) - np.vecdot(sets.weight, chances.log_total)
+        step = _conjugate_gradients(times_h, gathered(sets.events - expected) - modes, diagonal)
+        return value - np.vecdot(modes, modes) / 2, step
 
     def _curvature(self, theta: Array, sample: Sample, modes: Array) -> _Curvature:
-        maps, count, crossed = self._maps(theta), self.effect_count, self._products[1]
-        chances = self._chances(theta, sample, np.matvec(maps, np.nan_to_num(modes)), crossed.left)
-        derivatives = chances.derivatives(crossed)
-        inverse = invert(maps.mT @ derivatives.neg_hessian[:, :count, :count] @ maps + np.eye(count))
-        return _Curvature(chances, derivatives, *inverse)
+        theta, count = np.broadcast_to(theta, (len(modes), self.size)), self.effect_count
+        chances = self._chances(theta, sample, np.nan_to_num(modes), self._columns)
+        derivatives = chances.derivatives(self._crossed)
+        back = partial(self._z.mapped, theta[:, self.fixed.size :], transposed=True)
+        half = back(derivatives.neg_hessian[:, :count, :count])
+        return _Curvature(chances, derivatives, half, *invert(back(half.mT) + np.eye(count)))
 
     def _by_row(self, theta: Array, sample: Sample, start: Array) -> ByRow:
-        modes, columns, count = self.modes(theta, sample, start), self._columns, self.effect_count
-        maps, (chances, (value, gradient, neg_hessian), inverse, log_det) = (
-            self._maps(np.broadcast_to(theta, (len(modes), self.size))),
-            self._curvature(theta, sample, modes),
-        )
-        covariance, weight, means = maps @ inverse @ maps.mT, chances.sets.weight, chances.means[:, :count]
+        modes, z, count = self.modes(theta, sample, start), self._z, self.effect_count
+        chances, (value, gradient, neg_hessian), half, inverse, log_det = self._curvature(theta, sample, modes)
+        mapped = partial(z.mapped, np.broadcast_to(theta, (len(modes), self.size))[:, self.fixed.size :])
+        covariance, weight, means = mapped(mapped(inverse).mT), chances.sets.weight, chances.means[:, :count]
         expected = chances.expected(weight)
         # The slope of log |H| in a row's η: over its risk sets, its chance times the excess of (z − z̄)ᵀ C (z − z̄).
-        own, solved = (covariance @ columns * columns).sum(axis=1), covariance @ means
-        typical = chances.sets.sums(chances.risk * own) * chances.inverse_total - 2 * (means * solved).sum(axis=1)
+        own, solved = z.quadratic(covariance), covariance @ means
+        typical = chances.sets.sums(chances.risk * own) * chances.inverse_total
+        typical -= 2 * np.einsum("mks,mks->ms", means, solved)
         direct = (chances.expected(weight * typical) - own * expected) / 2
-        for column, part in zip(columns, solved.swapaxes(0, 1), strict=True):
+        for column, part in zip(self._columns[:count], solved.swapaxes(0, 1), strict=True):
             direct += column * chances.expected(weight * part)
-        pull = np.matvec(inverse @ maps.mT, direct @ columns.T)
-        moved = np.matvec(maps, pull)
+        pull = np.matvec(inverse, mapped(z.sums(direct), transposed=True))
+        moved = mapped(pull)
         slope = chances.sets.events - expected + direct
-        slope += chances.expected(weight * np.vecmat(moved, means)) - expected * (moved @ columns)
-        whole, held = slope @ columns.T, neg_hessian[:, :count, :count] @ maps @ inverse
-        slopes = [
-            shared_out(whole[:, i] * modes[:, j] + gradient[:, i] * pull[:, j] - held[:, i, j], groups)
-            for i, j, groups in self._cells
-        ]
+        slope += chances.expected(weight * np.vecmat(moved, means)) - expected * z.by_row(moved)
+        whole, slopes, moves = z.sums(slope), [slope], np.zeros((2, len(modes), len(z.cells), count))
+        for k, (i, j, groups) in enumerate(z.cells):
+            held = np.vecdot(half[:, i], inverse[:, j])
+            slopes.append(shared_out(whole[:, i] * modes[:, j] + gradient[:, i] * pull[:, j] - held, groups))
+            moves[0, :, k, i], moves[1, :, k, j] = modes[:, j], gradient[:, i]
         value = np.repeat((value - (np.vecdot(modes, modes) + log_det) / 2)[:, None] / self.rows, self.rows, axis=1)
-        return ByRow(value, [slope, *slopes], modes, partial(_schur_complement, neg_hessian, covariance))
+        return ByRow(value, slopes, modes, partial(_working, neg_hessian, covariance, moves[0] + mapped(moves[1])))
 
     def _found(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """The modes of one fit and H⁻¹."""
@@ -176,7 +196,26 @@ class Frailty(Laplace):
         return [np.full((len(theta), 1), min(np.sqrt(factor.levels / events), 1)) for factor in self.factors]
 
 
-def _schur_complement(neg_hessian: Array, covariance: Array) -> Array:
-    count = covariance.shape[1]
-    cross = neg_hessian[:, :count, count:]
-    return neg_hessian[:, count:, count:] - cross.mT @ covariance @ cross
+def _working(neg_hessian: Array, covariance: Array, moves: Array) -> Array:
+    """As `working_neg_hessian`. `moves`, (members, entries, effects), are the slopes of MMᵀ times the scores of b."""
+    count, size = covariance.shape[1], neg_hessian.shape[1] - covariance.shape[1]
+    pulled = np.hstack([neg_hessian[:, count:], moves @ neg_hessian[:, :count]])
+    total = np.concatenate([pulled[..., count:], pulled[..., :count] @ moves.mT], axis=2)
+    return with_average_information(total - pulled[..., :count] @ covariance @ pulled[..., :count].mT, size)
+
+
+def _conjugate_gradients(times: Callable[[Array], Array], target: Array, diagonal: Array) -> Array:
+    """Solves each member's positive definite system, with its `diagonal` as the preconditioner."""
+    solution, left, direction = np.zeros(target.shape), target.copy(), target / diagonal
+    size = np.vecdot(left, direction)
+    goal = _SOLVED**2 * size
+    for _ in range(2 * target.shape[1]):
+        if not (going := size > goal).any():
+            break
+        product = times(direction)
+        length = np.divide(size, np.vecdot(direction, product), out=np.zeros(len(size)), where=going)[:, None]
+        solution += length * direction
+        left -= length * product
+        before, size = size, np.vecdot(left, left / diagonal)
+        direction = left / diagonal + np.divide(size, before, out=np.zeros(len(size)), where=going)[:, None] * direction
+    return solution

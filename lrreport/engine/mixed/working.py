@@ -40,6 +40,11 @@ def working_neg_hessian(model: MixedModel, system: System, terms: Terms, copies:
     total -= sum(
         outer_sum(one.swapaxes(0, 1), other.swapaxes(0, 1)) for one, other in zip(gathered, solved, strict=True)
     )
+    return with_average_information(total, size)
+
+
+def with_average_information(total: Array, size: int) -> Array:
+    """From the penalised fit's Hessian in `size` parameters of the predictors, and in the further columns."""
     cross = total[:, size:, :size]
     total[:, size:, size:] = (
         total[:, size:, size:] + cross @ np.linalg.solve(ridged(total[:, :size, :size]), cross.mT)

@@ -1,6 +1,6 @@
 """Cox's partial likelihood, with Efron's or Breslow's rule for ties, strata and delayed entry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -61,7 +61,7 @@ class RiskSetChances:
             np.add.at(total, members, chances * values[members, places, None])
         return total
 
-    def derivatives(self, crossed: CrossProduct, by_slot: Array | None = None) -> Derivatives:
+    def derivatives(self, crossed: Callable[[Array], Array], by_slot: Array | None = None) -> Derivatives:
         """The log partial likelihood and its derivatives. `by_slot`, alike within ties, multiplies events' terms."""
         events, weight = self.sets.events, self.sets.weight
         if by_slot is not None:
