@@ -15,12 +15,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 
 from lrreport.errors import counted, listing
+from lrreport.plan.schema import Plan
 from lrreport.report import figures
 from lrreport.report.markup import Markup, blocks, joined, literal, markup
 from lrreport.report.quarto import run_quarto
 from lrreport.report.tables import Row, is_narrow, pipe_tables
 from lrreport.report.toolchain import find_quarto
 from lrreport.report.word import write_reference
+from lrreport.results import Results
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Front:
     authors: Sequence[str] = ()
     stamp: str = ""
     study: str = ""
+
+    @classmethod
+    def of(cls, study: Plan | Results, stem: str, subtitle: str, date: datetime, stamp: str = "") -> "Front":
+        return cls(stem, study.title or "Comparison of models", date, subtitle, study.authors, stamp, study.study or "")
 
     @property
     def support(self) -> str:

@@ -1,7 +1,7 @@
 """Estimates with their intervals, one to a line."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from matplotlib.axes import Axes
 
@@ -51,43 +51,49 @@ def forest(
 ) -> Axes:
     """Up to four `series` (such as models), each of estimates by row. Only the first `MOST_ROWS` rows are drawn.
 
-    Ratios have a log scale. An open limit runs to the edge and ends in an arrowhead. The axis also takes in the
-    estimates `beside`, so that several panels can share a scale.
+    Ratios have a log scale. The axis also takes in the estimates `beside`, so that several panels can share a scale.
     """
     names = list(dict.fromkeys(name for rows in series.values() for name in rows))[:MOST_ROWS]
     axes = row_panel(title, xlabel, names, len(series), wide)
-    null = 1.0 if ratio else 0.0
-    drawn = [rows[name] for rows in series.values() for name in names if name in rows] + list(beside)
-    reach = [null, *margins, *(value for each in drawn for value in (each.estimate, each.lower, each.upper))]
-    low, high = edges([value for value in reach if value is not None], ratio)
-    axes.axvline(null, color=GREY, linewidth=0.7, zorder=1)
-    for margin in margins:
-        axes.axvline(margin, **GUIDE)
+    drawn = [rows[name] for rows in series.values() for name in names if name in rows]
+    span_axis(axes, [*drawn, *beside], ratio, margins)
     for place, (style, (name, rows)) in enumerate(zip(SERIES, series.items(), strict=False)):
         shift = (place - (len(series) - 1) / 2) * 0.7 / len(series)
         placed = [(line + shift, rows[row]) for line, row in enumerate(names) if row in rows]
-        spans = [
-            (y, low if each.lower is None else max(each.lower, low), high if each.upper is None else each.upper)
-            for y, each in placed
-            if has_interval(each)
-        ]
-        if spans:
-            axes.hlines(*zip(*spans, strict=True), color=style.colour)
-        for edge, head in ((low, "<"), (high, ">")):
-            if ends := [y for y, *limits in spans if edge in limits]:
-                axes.plot([edge] * len(ends), ends, head, color=style.colour, clip_on=False)
+        draw_intervals(axes, placed, style.colour)
         finite = [(each.estimate, y) for y, each in placed if each.estimate is not None and not each.infinite]
         axes.plot([x for x, _ in finite], [y for _, y in finite], **style.points, label=key(name))
-    axes.set_xlim(low, high)
-    if ratio:
-        logarithmic(axes, "x")
     if len(series) > 1:
         legend(axes)
     return axes
 
 
-def edges(reach: Sequence[float], ratio: bool) -> tuple[float, float]:
+def span_axis(axes: Axes, estimates: Iterable[Estimate], ratio: bool, margins: Sequence[float] = ()) -> None:
+    """Make the x axis take in the estimates with their limits, and mark no difference and the margins on it."""
+    null = float(ratio)
+    ends = (value for each in estimates for value in (each.estimate, each.lower, each.upper) if value is not None)
+    reach = [null, *margins, *ends]
     scaled = [min(max(math.log(value), -200), 200) for value in reach if value > 0] if ratio else reach
     spare = 0.08 * (max(scaled) - min(scaled)) or 1.0
     low, high = min(scaled) - spare, max(scaled) + spare
-    return (math.exp(low), math.exp(high)) if ratio else (low, high)
+    axes.set_xlim((math.exp(low), math.exp(high)) if ratio else (low, high))
+    if ratio:
+        logarithmic(axes, "x")
+    axes.axvline(null, color=GREY, linewidth=0.7, zorder=1)
+    for margin in margins:
+        axes.axvline(margin, **GUIDE)
+
+
+def draw_intervals(axes: Axes, placed: Iterable[tuple[float, Estimate]], colour: str) -> None:
+    """Each at its height. An open limit runs to the edge and ends in an arrowhead."""
+    low, high = axes.get_xlim()
+    spans = [
+        (y, low if each.lower is None else max(each.lower, low), high if each.upper is None else each.upper)
+        for y, each in placed
+        if has_interval(each)
+    ]
+    if spans:
+        axes.hlines(*zip(*spans, strict=True), color=colour)
+    for edge, head in ((low, "<"), (high, ">")):
+        if ends := [y for y, *limits in spans if edge in limits]:
+            axes.plot([edge] * len(ends), ends, head, color=colour, clip_on=False)

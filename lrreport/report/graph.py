@@ -16,7 +16,6 @@ from lrreport.results.hypotheses import Family
 MOST_NODES, _MOST_ABREAST = 14, 5
 _ROW, _COLUMN, _MARGIN = 1.05, 2.3, 0.45  # inches
 _BENDS = (0.0, 0.14, 0.3, 0.45, 0.6, -0.14, -0.3, -0.45)  # of an arrow, in the order of preference
-_OUTCOMES = {"shown": "shown", "not_shown": "not shown", "not_tested": "not tested"}
 
 
 def share(weight: float) -> str:
@@ -64,7 +63,7 @@ def graph_panel(family: Family, outcomes: Mapping[str, str]) -> Axes | None:
     boxes, halves = {}, {}
     for node, centre in centres.items():
         outcome = outcomes.get(node, "")
-        state = ", ".join(filter(None, [share(family.weights.get(node, 0)), _OUTCOMES.get(outcome)]))
+        state = ", ".join(filter(None, [share(family.weights.get(node, 0)), outcome.replace("_", " ")]))
         lines = [*label(node, column - 0.55, 2).split("\n"), state]
         halves[node] = half = np.array([LETTER * max(map(len, lines)) + 0.2, LINE * len(lines) + 0.1]) / 2
         look: dict[str, Any] = {

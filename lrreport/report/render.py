@@ -27,15 +27,7 @@ def render_report(
 
     Raises `RenderError`, with `report.qmd` written, if Quarto cannot be had or fails.
     """
-    front = Front(
-        stem="report",
-        title=results.title or "Comparison of models",
-        subtitle="Statistical report",
-        study=results.study or "",
-        authors=results.authors,
-        date=record.started,
-        stamp=STAMPS[results.mode],
-    )
+    front = Front.of(results, "report", "Statistical report", record.started, STAMPS[results.mode])
     context = {"results": results, "record": record}
     with p_value_decimals(results.decimals.p_values):
         return render_document("report/report.qmd", context, front, folder, formats, quarto, say)

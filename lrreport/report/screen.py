@@ -14,14 +14,11 @@ from matplotlib.figure import Figure
 
 from lrreport.report import figures, terminal
 from lrreport.report.render import STAMPS
+from lrreport.report.sections.shared import KINDS
 from lrreport.report.sheet import WIDTH, Sheet, wrapped
 from lrreport.results import Results
 from lrreport.results.record import RunRecord
 
-_KINDS = {
-    "comparisons": "comparison", "tables": "table", "searches": "search", "candidates": "candidates",
-    "summaries": "summaries",
-}  # fmt: skip
 _MOST_ANSWERS = 8
 _MOST_DRAWN = 2  # analyses; more show their answers alone
 
@@ -41,7 +38,7 @@ class Shown:
 
 
 def _chosen(results: Results, key: str) -> Iterator[dict[str, Any]]:
-    for section, kind in _KINDS.items():
+    for section, kind in KINDS.items():
         for name, analysis in getattr(results, section).items():
             if key in ("", f"{section}.{name}"):
                 yield {"kind": kind, "name": name, "analysis": analysis}

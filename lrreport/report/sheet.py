@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from lrreport.report import figures
 from lrreport.report.document import Document, Front, environment_of
 from lrreport.report.markup import Markup, literal
-from lrreport.report.numbers import ABSENT, p_value_decimals
-from lrreport.report.tables import Row
+from lrreport.report.numbers import p_value_decimals
+from lrreport.report.tables import Row, columns_of
 from lrreport.results import Results
 
 WIDTH = 100  # of plain text
@@ -122,12 +122,7 @@ class Sheet(Document):
     def table(
         self, caption: object, header: Row, rows: Iterable[Row], note: object = None, align: str = "l", keys: int = 1
     ) -> Markup:
-        every = zip(align.ljust(len(header), "r"), header, *rows, strict=True)
-        columns = [
-            (side, [heading, *(ABSENT if cell is None else cell for cell in cells)])
-            for side, heading, *cells in every
-            if any(cell is not None for cell in cells)
-        ]
+        columns = columns_of(header, rows, align)
         return self._marked(_Table(caption, columns, note)) if columns else Markup()
 
     def figure(self, caption: object, panels: Iterable[Axes | None]) -> Markup:

@@ -1,12 +1,13 @@
 """Tables that fit the page: widths from their contents, and a table too wide is split by columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lrreport.report.markup import Markup, literal, plain
 from lrreport.report.numbers import ABSENT
 
 Row = Sequence[object]
+INDENT = "\u00a0" * 4
 
 # Widths are counted in digits of the tables' type.
 _PAGE = 106.0
@@ -24,13 +25,18 @@ class _Column:
     most: float
 
 
-def pipe_tables(header: Row, rows: Sequence[Row], align: str, keys: int) -> list[Markup]:
-    """One table, or several that each repeat the first `keys` columns. A column of None alone is left out."""
-    columns = [
-        _measured([heading, *(ABSENT if cell is None else cell for cell in cells)], side)
-        for heading, side, *cells in zip(header, align.ljust(len(header), "r"), *rows, strict=True)
+def columns_of(header: Row, rows: Iterable[Row], align: str) -> list[tuple[str, list[object]]]:
+    """Each column's alignment, and its cells with the heading first. A column of None alone is left out."""
+    return [
+        (side, [heading, *(ABSENT if cell is None else cell for cell in cells)])
+        for side, heading, *cells in zip(align.ljust(len(header), "r"), header, *rows, strict=True)
         if any(cell is not None for cell in cells)
     ]
+
+
+def pipe_tables(header: Row, rows: Sequence[Row], align: str, keys: int) -> list[Markup]:
+    """One table, or several that each repeat the first `keys` columns."""
+    columns = [_measured(cells, side) for side, cells in columns_of(header, rows, align)]
     parts = [columns[: keys + 1]]
     for column in columns[keys + 1 :]:
         if sum(each.least for each in parts[-1]) + column.least > _PAGE:

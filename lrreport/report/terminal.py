@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from lrreport.errors import counted
 from lrreport.report.numbers import decimals_for, fixed
-from lrreport.report.sections.lines import shown_rows
+from lrreport.report.sections.lines import held_at, shown_rows
 from lrreport.report.terminal_hypotheses import hypothesis_lines
 from lrreport.results import Results
 from lrreport.results.base import Estimate, Finding
 from lrreport.results.comparison import Comparison, Contrast
 from lrreport.results.means import Means
 from lrreport.results.selection import TermTable
-from lrreport.results.text import CALIBRATIONS, missing_lines, p_text
+from lrreport.results.text import CALIBRATIONS, p_text
 
 if TYPE_CHECKING:
     from lrreport.results.power import Power, Rate
@@ -98,7 +98,7 @@ def _comparison(name: str, comparison: Comparison, *, fitted: bool, effects: boo
             decimals = decimals_for(subgroup.rows.values())
             rows = [f"{level} {_estimate(row, decimals)}" for level, row in list(subgroup.rows.items())[:_MOST_SHOWN]]
             yield f"  {subgroup.name} by {column}: {'; '.join([*rows, f'interaction {p_text(subgroup.p)}'])}"
-    yield from missing_lines(comparison)
+    yield from _missing(comparison)
     yield from _findings(comparison.findings, notes=not fitted)
 
 
@@ -124,10 +124,9 @@ def _effects(analysis: Comparison | TermTable) -> Iterator[str]:
 
 
 def _conditions(record: Contrast | Means) -> str:
-    held = ", ".join(f"{column} = {value}" for column, value in record.at.items())
     return (
         f", by {record.by}" * bool(record.by)
-        + f", at {held}" * bool(held)
+        + f", at {held_at(record)}" * bool(record.at)
         + ", over the grid" * (record.over == "grid")
     )
 
@@ -168,6 +167,24 @@ def _estimate(row: Estimate, decimals: int | None) -> str:
 
     limits = f" ({shown(row.lower, 'open')} to {shown(row.upper, 'open')})" if row.interval else ""
     return shown(row.estimate, f"no estimate ({row.note})" if row.note else "no finite estimate") + limits
+
+
+def _missing(comparison: Comparison) -> Iterator[str]:
+    """What took the place of missing values, the complete cases' result, and any tipping point."""
+    if missing := comparison.missing:
+        how = {"value": f"counted as {missing.value}", "conditional_mean": "conditional means"}.get(missing.method)
+        how = how or (f"{missing.imputations:,} imputations" if missing.imputations else "to be imputed")
+        assumed = f", {missing.assume.replace('_', ' ')}" if missing.assume else ""
+        yield (
+            f"  missing in {missing.incomplete:,} rows: {how}{assumed}"
+            if missing.incomplete
+            else "  nothing is missing"
+        )
+    if (complete := comparison.complete_case) and complete.p is not None:
+        yield f"    the {complete.rows:,} complete rows alone: {p_text(complete.p)}"
+    for name, each in comparison.tipped.items():
+        point = f"none up to {each.tipping[-1].delta:g}" if each.tipping_point is None else f"{each.tipping_point:g}"
+        yield f"  tipping point{f' ({name})' if name else ''}: {point}"
 
 
 def _findings(findings: list[Finding], *, notes: bool) -> Iterator[str]:

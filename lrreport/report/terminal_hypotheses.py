@@ -21,7 +21,7 @@ def hypothesis_lines(results: Results, most: int, *, fitted: bool) -> Iterator[s
         if not fitted:
             yield f"  {name}" + f": contrast {each.contrast}" * (name == each.comparison and bool(each.contrast))
             continue
-        parts = [each.outcome.replace("_", " "), "no p-value" if each.p is None else p_text(each.p)]
+        parts = [each.outcome.replace("_", " "), p_text(each.p)]
         parts += [f"adjusted {p_text(each.p_adjusted)}"] * (each.p_adjusted not in (None, each.p))
         parts += [f"against {each.alpha:.3g}"] * bool(look and look.number)
         yield f"  {name}{' (as registered)' * each.as_registered}: {', '.join(parts)}"

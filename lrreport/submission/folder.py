@@ -165,8 +165,7 @@ def _requirements(versions: dict[str, str]) -> bytes:
 
 
 def _render_guide(guide: Guide, results: Results, run: Manifest, target: Path, output: Output) -> None:
-    title = results.title or "Comparison of models"
-    front = Front(stem="guide", title=title, subtitle="Reviewer’s guide", authors=results.authors, date=run.started)
+    front = Front.of(results, "guide", "Reviewer’s guide", run.started)
     with TemporaryDirectory(prefix="lrreport-") as scratch:
         context = {"guide": guide, "results": results}
         for warning in render_document(

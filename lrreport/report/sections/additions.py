@@ -5,6 +5,7 @@ import re
 from lrreport.report.markup import Markup, joined, markup
 from lrreport.report.sections import shared
 from lrreport.report.sections.columns import Columns
+from lrreport.report.sections.terms import term_of, tested_columns, tested_parameters, without_levels, words_in
 from lrreport.results.comparison import Comparison
 
 _BEND = "Change point of "
@@ -18,7 +19,7 @@ def are_dropped(comparison: Comparison) -> bool:
 
 def claim(columns: Columns) -> Markup:
     """Empty where there are no such words for it."""
-    if not (names := list(shared.tested_parameters(columns.comparison))):
+    if not (names := list(tested_parameters(columns.comparison))):
         return Markup()
     each = (words(columns, names) for words in (_change_point, _hazard_shape, _other_predictor, _random_effect, _curve))
     return next(filter(None, each), Markup())
@@ -40,7 +41,7 @@ def _hazard_shape(columns: Columns, names: list[str]) -> Markup | None:
 
 def _other_predictor(columns: Columns, names: list[str]) -> Markup | None:
     parts = {name.partition(":")[0] for name in names}
-    words = dict.fromkeys(word for name in names for word in shared.words_in(shared.without_levels(name))[1:])
+    words = dict.fromkeys(word for name in names for word in words_in(without_levels(name))[1:])
     if (
         parts not in ({"dispersion"}, {"zero"})
         or not all(map(columns.get, words))
@@ -57,19 +58,19 @@ def _random_effect(columns: Columns, names: list[str]) -> Markup | None:
     outcome, groups = columns.outcome.words, columns.brief(found[2])
     if found[1] == "Intercept":
         return markup("the outcome, {}, varied between levels of {}", outcome, groups)
-    effect = columns.brief(shared.without_levels(found[1]))
+    effect = columns.brief(without_levels(found[1]))
     return markup("the effect of {} on {} varied between levels of {}", effect, outcome, groups)
 
 
 def _curve(columns: Columns, names: list[str]) -> Markup | None:
     """Where a number is a straight line in the simpler model, and in the larger is no more."""
     comparison = columns.comparison
-    tested = shared.tested_columns(columns.results, comparison)
+    tested = tested_columns(columns.results, comparison)
     simpler, larger = shared.fits(comparison).values()
-    if len(tested) != 1 or not columns.is_number(tested[0]) or not all(shared.term_of(larger, name) for name in names):
+    if len(tested) != 1 or not columns.is_number(tested[0]) or not all(term_of(larger, name) for name in names):
         return None
     lines, curves = (
-        [term.strip("`") for term in fit.terms if tested[0] in shared.words_in(term)] for fit in (simpler, larger)
+        [term.strip("`") for term in fit.terms if tested[0] in words_in(term)] for fit in (simpler, larger)
     )
     if lines != tested or curves == tested or simpler.options != larger.options or simpler.family != larger.family:
         return None

@@ -10,6 +10,14 @@ from lrreport.report.numbers import fixed, has_interval, number, p_equals, with_
 from lrreport.report.sections import additions, finding, headline, lines, shared
 from lrreport.report.sections.columns import Columns
 from lrreport.report.sections.lines import Line
+from lrreport.report.sections.terms import (
+    BASES,
+    term_of,
+    tested_columns,
+    tested_parameters,
+    tested_terms,
+    whole_effects,
+)
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison
 from lrreport.results.hypotheses import Conclusion
@@ -63,7 +71,7 @@ def answer_lines(results: Results, comparison: Comparison) -> list[Line]:
     if not (comparison.answer or _tests_terms(results, comparison)):
         return []
     found = [line for each in lines.leading_contrasts(results, comparison) for line in lines.lines_of(columns, each)]
-    by_visit = not comparison.answer and _is_by_visit(columns, found) and lines.whole_effects(results, comparison)
+    by_visit = not comparison.answer and _is_by_visit(columns, found) and whole_effects(results, comparison)
     return [line for line in found if line.level == found[-1].level] if by_visit else found
 
 
@@ -138,11 +146,11 @@ def _one_row(columns: Columns, line: Line, found: Verdict) -> Markup:
 
 def _tests_terms(results: Results, comparison: Comparison) -> bool:
     """Whether the simpler model only leaves out terms of the mean: a column's whole effect, or interactions."""
-    terms, larger = shared.tested_terms(results, comparison), comparison.fits.get(comparison.full or "")
+    terms, larger = tested_terms(results, comparison), comparison.fits.get(comparison.full or "")
     if not (terms and larger) or len(comparison.restrictions) > len(larger.tested):
         return False
-    of_mean = all(shared.term_of(larger, name) for name in larger.tested)
-    whole = set(lines.whole_effects(results, comparison))
+    of_mean = all(term_of(larger, name) for name in larger.tested)
+    whole = set(whole_effects(results, comparison))
     return (
         additions.are_dropped(comparison)
         and of_mean
@@ -152,11 +160,11 @@ def _tests_terms(results: Results, comparison: Comparison) -> bool:
 
 def _by_terms(columns: Columns, group: Sequence[Line], found: Verdict) -> Markup:
     results, comparison = columns.results, columns.comparison
-    whole = lines.whole_effects(results, comparison)
+    whole = whole_effects(results, comparison)
     if len(group) == 1 and comparison.df == 1 and whole:
         return _one_row(columns, group[0], found)
     claim = _effect(columns, whole, group, found.shown) if whole else _interaction(columns, group)
-    said = finding.opened(claim) if found.shown else markup("The data do not show that {}", claim)
+    said = finding.claimed(claim, found.shown)
     at_last_visit = len(group) == 1 and _is_by_visit(columns, group)
     if at_last_visit:
         sizes = _at_visit(columns, group[0], found.shown)
@@ -234,18 +242,13 @@ def _effect(columns: Columns, whole: Sequence[str], group: Sequence[Line], shown
 
 def _anywhere(line: Line) -> Line:
     """The row without its place, for a statement about all the rows."""
-    return Line(
-        line.name,
-        line.contrast.model_copy(update={"by": None, "at": {}, "compared": line.compared}),
-        "all",
-        line.estimate,
-        line.scale,
-    )
+    contrast = line.contrast.model_copy(update={"by": None, "at": {}, "compared": line.compared})
+    return Line(line.name, contrast, "all", line.estimate, line.scale)
 
 
 def _interacting(columns: Columns, group: Sequence[Line]) -> tuple[Markup, Markup]:
     """The column whose effect may be modified, and those that may modify it."""
-    tested = shared.tested_columns(columns.results, columns.comparison)
+    tested = tested_columns(columns.results, columns.comparison)
     variable = (group[0].contrast.variable if group else None) or tested[0]
     return columns.brief(variable), joined(
         (columns.brief(each) for each in tested[:6] if each != variable), ", ", " or "
@@ -262,16 +265,16 @@ def _by_models(columns: Columns, found: Verdict) -> Markup:
     comparison = columns.comparison
     simpler, larger = map(named, shared.model_order(comparison))
     if claim := additions.claim(columns):
-        said = finding.opened(claim) if found.shown else markup("The data do not show that {}", claim)
+        said = finding.claimed(claim, found.shown)
         return joined([markup("{} ({}).", strong(said), found.p), _parameters(columns), not found.shown and _NOT_ADDED])
-    null = _null_hypothesis(comparison)
-    if found.shown:
-        said = markup("The data reject the hypothesis that {}", null) if null else Markup()
-        said = said or markup("The data favour the larger model, {}, over {}", larger, simpler)
-        return joined([markup("{} ({}).", strong(said), found.p), _parameters(columns)])
-    said = markup("The data give no clear evidence against the hypothesis that {}", null) if null else Markup()
-    said = said or markup("The data give no clear evidence for the larger model, {}, over {}", larger, simpler)
-    unproven = _NOT_HELD if null else _NOT_ADDED
+    if null := _null_hypothesis(comparison):
+        said = markup(
+            "The data {} the hypothesis that {}", "reject" if found.shown else "give no clear evidence against", null
+        )
+    else:
+        verb = "favour" if found.shown else "give no clear evidence for"
+        said = markup("The data {} the larger model, {}, over {}", verb, larger, simpler)
+    unproven = not found.shown and (_NOT_HELD if null else _NOT_ADDED)
     return joined([markup("{} ({}).", strong(said), found.p), _parameters(columns), unproven])
 
 
@@ -280,7 +283,7 @@ def question(results: Results, comparison: Comparison) -> Markup:
     columns = Columns(results, comparison)
     if comparison.question or not _tests_terms(results, comparison):
         return joined([comparison.question]) or joined(map(named, shared.model_order(comparison)), " against ")
-    if whole := lines.whole_effects(results, comparison):
+    if whole := whole_effects(results, comparison):
         return markup(
             "Is {} associated with {}?", columns.outcome.words, joined(map(columns.brief, whole[:6]), ", ", " or ")
         )
@@ -289,8 +292,8 @@ def question(results: Results, comparison: Comparison) -> Markup:
 
 
 def _parameters(columns: Columns) -> Markup:
-    every = shared.tested_parameters(columns.comparison)
-    tested = {name: each for name, each in every.items() if not any(basis in name for basis in shared.BASES)}
+    every = tested_parameters(columns.comparison)
+    tested = {name: each for name, each in every.items() if not any(basis in name for basis in BASES)}
     limited = f" ({shared.confidence(columns.results)}\u00a0CI)" * any(map(has_interval, tested.values()))
     shown = [markup("{}, {}", named(key), with_interval(each)) for key, each in tested.items()]
     rest = len(shown) - _MOST_PARAMETERS

@@ -46,7 +46,7 @@ def table(doc: Document, results: Results, candidates: Candidates) -> Markup:
     ]
     name = candidates.criterion_name
     note = [
-        selection.population(results, candidates),
+        shared.source_line(results, candidates),
         f"Lower is better. Δ is a model’s {name} less the lowest, and weights are in proportion to exp(−Δ/2).",
         "A weight is relative to this set, and is not the chance that a model is true.",
     ]

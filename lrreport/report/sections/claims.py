@@ -7,6 +7,7 @@ from lrreport.report.numbers import fixed
 from lrreport.report.sections import answer, finding, headline, lines, shared, vuong
 from lrreport.report.sections import prediction as predictions
 from lrreport.report.sections.columns import Columns
+from lrreport.report.sections.terms import tested_columns, tested_parameters
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison
 
@@ -34,23 +35,21 @@ def adequacy(doc: Document, results: Results, name: str, comparison: Comparison)
     passing = [model for model, each in assessed.items() if each.checks and not any(c.failed for c in each.checks)]
     unchecked = [model for model in shared.fits(comparison) if model not in assessed or not assessed[model].checks]
     said = [
-        markup("{} {}: {}", named(model), strong(f"fails {len(failed)} of {len(each.checks)} checks"), _lower(failed))
-        if len(each.checks) > 1
-        else markup("{} {}: {}", named(model), strong("fails its one check"), _lower(failed))
+        markup("{} {}: {}", named(model), strong(_fails(len(failed), len(each.checks))), listing(failed, 4))
         for model, each in reversed(assessed.items())
-        if (failed := [check.name for check in each.checks if check.failed])
+        if (failed := [shared.without_capital(check.name) for check in each.checks if check.failed])
     ]
     if passing:
         said.append(markup("both models pass their checks" if passing[1:] else "{} passes", named(passing[0])))
     if unchecked:
         said.append(markup("no formal check applies to {}", shared.names(unchecked, last=" or ")))
     words = joined(said, "; ")
-    opened = markup("Model {}", words) if words.startswith("[") else Markup(shared.capital(words))
+    opened = markup("Model {}", words) if words.startswith("[") else finding.opened(words)
     return markup("{} ({}).", opened, doc.link("adequacy", name))
 
 
-def _lower(checks: list[str]) -> str:
-    return listing((check[:1].lower() + check[1:] for check in checks), 4)
+def _fails(failed: int, checks: int) -> str:
+    return f"fails {failed} of {checks} checks" if checks > 1 else "fails its one check"
 
 
 def effect_size(doc: Document, results: Results, name: str, comparison: Comparison) -> Markup:
@@ -64,7 +63,7 @@ def effect_size(doc: Document, results: Results, name: str, comparison: Comparis
         if group and (len(group) <= room or not (said or given)):
             said.append(joined([finding.listed(columns, group), group[0].contrast.caveat]))
         room -= len(group)
-    if not (said or given or shared.tested_parameters(comparison)):
+    if not (said or given or tested_parameters(comparison)):
         return markup("Not assessed: there is no contrast to give. A p-value does not measure the size of an effect.")
     link = doc.link("effects", name)
     if not said:
@@ -80,7 +79,7 @@ def prediction(doc: Document, name: str, comparison: Comparison) -> Markup:
 
 def limits(results: Results, comparison: Comparison) -> Markup:
     """Where the effect is that of the randomised groups, its cause is not in doubt."""
-    causal = None if results.allocation in shared.tested_columns(results, comparison) else "that an effect is causal"
+    causal = None if results.allocation in tested_columns(results, comparison) else "that an effect is causal"
     unshown = joined(["That either model is true", causal, "that an effect is large enough to matter"], ", ", ", or ")
     return joined(
         [

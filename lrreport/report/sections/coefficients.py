@@ -11,6 +11,7 @@ from lrreport.report.numbers import decimals_for, fixed, interval, number, point
 from lrreport.report.scales import Scale
 from lrreport.report.sections import shared
 from lrreport.report.sections.effects import by_method, method_words, withheld
+from lrreport.report.sections.terms import BASES, without_levels
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison
@@ -37,10 +38,10 @@ def ratio_name(fit: Fit) -> str | None:
 
 def _is_log_ratio(fit: Fit, name: str) -> bool:
     """Not an intercept, a threshold, or a coefficient of another predictor or of a basis."""
-    pieces = [piece for piece in shared.without_levels(name).split(":") if piece]
+    pieces = [piece for piece in without_levels(name).split(":") if piece]
     terms = {piece for term in fit.terms if term != "Intercept" for piece in term.split(":")}
     own = pieces[1:] if fit.family == "multinomial" else pieces
-    return bool(own) and all(piece in terms and not piece.startswith(shared.BASES) for piece in own)
+    return bool(own) and all(piece in terms and not piece.startswith(BASES) for piece in own)
 
 
 def _exponential(estimate: Estimate) -> Estimate:
@@ -112,8 +113,9 @@ def table(doc: Document, results: Results, comparison: Comparison, model: str, s
     ]
     level = f"{shared.confidence(results)} CI"
     header = ["Parameter", "Estimate", "SE", level, f"{ratio} ({level})", "Interval method"]
-    linked = "" if fit.link == "identity" else f", on the {fit.link} scale"
-    return doc.table(markup("Parameters of {}{}.", named(model), linked), header, rows, joined(note), align="lrrrrl")
+    return doc.table(
+        markup("Parameters of {}{}.", named(model), shared.link_scale(fit)), header, rows, joined(note), align="lrrrrl"
+    )
 
 
 def _conditional(fit: Fit) -> str:

@@ -8,6 +8,7 @@ from lrreport.plan.families import FAMILIES
 from lrreport.report.markup import Markup, code, joined, literal, markup, named, plain
 from lrreport.report.scales import Scale
 from lrreport.report.sections import shared
+from lrreport.report.sections.terms import words_in
 from lrreport.results import Results
 from lrreport.results.comparison import Comparison, Contrast
 from lrreport.results.data import Variable
@@ -16,16 +17,8 @@ from lrreport.results.means import Figure, Means
 Kind = Literal["event", "count", "number", "time", "grade", "category"]
 
 _AFFIRMATIVE = {"1", "y", "yes", "true"}
-_CODES = _AFFIRMATIVE | {
-    "no",
-    "false",
-    "low",
-    "high",
-    "none",
-    "other",
-    "present",
-    "absent",
-}  # levels that mean little without their column
+# Levels that mean little without their column.
+_CODES = _AFFIRMATIVE | {"no", "false", "low", "high", "none", "other", "present", "absent"}
 _GENERIC = {"status", "event", "outcome", "state", "result"}  # columns that are better called by their event
 _COUNTABLE = {"seconds", "minutes", "hours", "days", "weeks", "months", "years", "points"}
 _TIME = re.compile(r"(?:at|up to) ([\d.e+]+)$")  # in the name of a quantity: "survival at 24"
@@ -72,12 +65,12 @@ class Columns:
             return named(name)
         first, *rest = label.split()
         written = f"{name} {self.results.title or ''} {self.comparison.question or ''}".replace("_", " ")
-        common = first.istitle() and first.lower() in shared.words_in(written) and not any(map(str.istitle, rest))
-        return named(label[0].lower() + label[1:] if common else label)
+        common = first.istitle() and first.lower() in words_in(written) and not any(map(str.istitle, rest))
+        return named(shared.without_capital(label) if common else label)
 
     def brief(self, name: str) -> Markup:
         """The column's own name where its label only adds to that, as `Processing batch` does to `batch`."""
-        return named(name) if name in shared.words_in(self.label(name).lower()) else self.words(name)
+        return named(name) if name in words_in(self.label(name).lower()) else self.words(name)
 
     def units(self, name: str | None) -> str:
         return ((variable := self.get(name)) and variable.units) or ""
@@ -113,7 +106,7 @@ class Columns:
         fit = self.comparison.fits.get(shared.model_order(self.comparison)[-1])
         if fit is None:
             return Outcome("number", markup("the outcome"))
-        family, names = FAMILIES[fit.family], [each for each in shared.words_in(fit.response) if self.get(each)]
+        family, names = FAMILIES[fit.family], [each for each in words_in(fit.response) if self.get(each)]
         first = self.get(names[0]) if names else None
         measured = ((first.units or ""), first.decimals) if first else ("", None)
         if family.is_timed:

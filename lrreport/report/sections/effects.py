@@ -15,12 +15,12 @@ from lrreport.report.scales import Scale
 from lrreport.report.sections import headline, lines, shared
 from lrreport.report.sections.columns import Columns
 from lrreport.report.sections.lines import Line, bounds, held_at, is_ratio, is_single, row_name
+from lrreport.report.tables import INDENT
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison, Contrast
 
 MOST_PANELS = 8
-_INDENT = "\u00a0" * 4
 _DEGREES = re.compile(r" on ([\d.,]+) df")
 _SCALES = {
     "difference": "Difference",
@@ -178,10 +178,10 @@ def _rows(results: Results, comparison: Comparison, group: Sequence[Line], title
         return
     yield [strong(title), *[""] * 5]
     for line in group:
-        yield [_INDENT + row_name(contrast, line.row), *cells(line.estimate, contrast.kaplan_meier.get(line.row))]
+        yield [INDENT + row_name(contrast, line.row), *cells(line.estimate, contrast.kaplan_meier.get(line.row))]
     for level, each in contrast.between.items():
         if each.note != "fixed by the model":
-            yield [_INDENT + _between_name(contrast, level), *cells(each)]
+            yield [INDENT + _between_name(contrast, level), *cells(each)]
 
 
 def _without_empty_columns(rows: list[list[object]]) -> list[list[object]]:

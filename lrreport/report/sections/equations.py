@@ -164,6 +164,7 @@ def key(comparison: Comparison) -> Markup:
 
 
 def _symbols(fit: Fit) -> Iterable[Markup]:
+    has_zeros, correlated = _has_zero_part(fit), "correlation" in fit.options
     meanings = {
         "$n_i$ is the number of trials": _grouped(fit),
         r"the slope in the change point’s variable, $t_i$, changes by $\delta$ at $\psi$": is_bent(fit),
@@ -177,13 +178,10 @@ def _symbols(fit: Fit) -> Iterable[Markup]:
         r"each $\alpha_s$ cancels, given the stratum’s number of cases": fit.objective == "conditional likelihood",
         r"$\tau_k$ is the threshold above category $k$": fit.family == "ordinal",
         r"$\lambda_c$ is the share of component $c$": _mixed(fit),
-        r"$\mathrm{Zero}$ is a point mass at zero, and $\mathbf{u}_i$ holds the zero part’s columns": _has_zero_part(
-            fit
-        ),
+        r"$\mathrm{Zero}$ is a point mass at zero, and $\mathbf{u}_i$ holds the zero part’s columns": has_zeros,
         "a subscript + marks a distribution truncated at zero": "hurdle" in fit.options or "truncated" in fit.options,
         r"$\mathbf{v}_i$ holds the columns of the dispersion formula": _modelled_scale(fit),
-        r"$\mathbf{Y}_u$ holds the rows of unit $u$, with covariance $\boldsymbol{\Sigma}_u$": "correlation"
-        in fit.options,
+        r"$\mathbf{Y}_u$ holds the rows of unit $u$, with covariance $\boldsymbol{\Sigma}_u$": correlated,
     }
     yield from (Markup(meaning) for meaning, applies in meanings.items() if applies)
     if "parameters" in fit.options:

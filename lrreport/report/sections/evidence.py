@@ -80,17 +80,13 @@ def checks(comparison: Comparison) -> Markup:
         made = fit.adequacy.checks if fit.adequacy else []
         failed = [check for check in made if check.failed][:_MOST_FAILURES]
         said += [
-            markup("{} {}", strong(markup("{} fails: {}.", named(model), _named(each.name))), _seen(each.result))
+            markup(
+                "{} {}",
+                strong(markup("{} fails: {}.", named(model), shared.without_capital(each.name))),
+                sentence(shared.capital(each.result)),
+            )
             for each in failed
         ]
-        if passed := [_named(check.name) for check in made if not check.failed]:
+        if passed := [shared.without_capital(check.name) for check in made if not check.failed]:
             said.append(markup("Model {} passes: {}.", named(model), listing(passed, 6)))
     return joined(said)
-
-
-def _named(check: str) -> str:
-    return check[:1].lower() + check[1:]
-
-
-def _seen(result: str) -> str:
-    return sentence(shared.capital(result))

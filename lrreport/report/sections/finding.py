@@ -20,6 +20,10 @@ def opened(words: Markup) -> Markup:
     return Markup(shared.capital(words))
 
 
+def claimed(claim: Markup, shown: bool) -> Markup:
+    return opened(claim) if shown else markup("The data do not show that {}", claim)
+
+
 @dataclass(frozen=True)
 class Subject:
     """What a contrast compares, with the words that agree with it."""
@@ -150,21 +154,18 @@ def tested(columns: Columns, line: Line, shown: bool, p: str) -> Markup:
     if margins := [line.scale.value(each) for each in lines.bounds(contrast)]:
         limit = f"margins {' and '.join(margins)}" if margins[1:] else f"margin {margins[0]}"
         return markup("{}: {}, {}, {}.", strong(_at_margin(columns, line, shown)), size(columns, line), limit, p)
-    if shown:
-        return markup("{}: {}, {}.", strong(opened(statement(columns, line, line.sign))), size(columns, line), p)
-    said = markup("The data do not show that {}", statement(columns, line, directed))
-    subject = subject_of(columns, contrast)
-    if directed and line.is_clear and line.sign == -directed:
-        reverse = markup("**The whole interval lies on the other side: {}.**", subject.direction(line.sign))
-        return markup("{}: {}, {}. {}", strong(said), size(columns, line), p, reverse)
-    return markup("{}: {}, {}. {}", strong(said), size(columns, line), p, "" if line.is_clear else NOT_ABSENT)
+    said = strong(claimed(statement(columns, line, line.sign if shown else directed), shown))
+    found = markup("{}: {}, {}.", said, size(columns, line), p)
+    if not shown and directed and line.is_clear and line.sign == -directed:
+        side = subject_of(columns, contrast).direction(line.sign)
+        return markup("{} **The whole interval lies on the other side: {}.**", found, side)
+    return joined([found, not (shown or line.is_clear) and NOT_ABSENT])
 
 
 def _at_margin(columns: Columns, line: Line, shown: bool) -> Markup:
     contrast, directed = line.contrast, _DIRECTED.get(line.contrast.alternative, 0)
     if directed * ((contrast.margin or 0) - line.null) > 0:
-        claim = markup("{} by more than the margin", statement(columns, line, directed))
-        return opened(claim) if shown else markup("The data do not show that {}", claim)
+        return claimed(markup("{} by more than the margin", statement(columns, line, directed)), shown)
     aim, joiner = ("Non-inferiority", "to") if directed else ("Equivalence", "and")
     verdict = "was shown" if shown else "was not shown"
     if not (line.compared and contrast.variable):

@@ -8,6 +8,7 @@ from lrreport.report.numbers import number, percent, whole
 from lrreport.report.scales import Scale
 from lrreport.report.sections import answer, effects, finding, shared
 from lrreport.report.sections.columns import Columns
+from lrreport.report.sections.terms import words_in
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison
@@ -76,7 +77,7 @@ def _table(doc: Document, columns: Columns, means: Means, keys: Collection[str],
 
 def _adjusted(columns: Columns, means: Means) -> Markup:
     fit = columns.comparison.fits[means.model]
-    words = dict.fromkeys(word for term in fit.terms for word in shared.words_in(term) if columns.get(word))
+    words = dict.fromkeys(word for term in fit.terms for word in words_in(term) if columns.get(word))
     others = [name for name in words if name not in (means.variable, means.by, *means.at)]
     at_zero = fit.link != "identity" and "random effects of zero" in means.averaging
     said = [others and markup("adjusted for {}", shared.names(others, 5)), at_zero and "for random effects of zero"]
@@ -93,15 +94,8 @@ def _observed(columns: Columns, means: Means, scale: Scale, own: Observed, in_fu
     crude = {} if own.mean is None else {"Observed": scale.value(own.mean)}
     if columns.outcome.kind == "time":
         at_risk = {"Time at risk": number(own.exposure)} if in_full and own.exposure else {}
-        return (
-            {"Events/n": f"{whole(own.events)}/{own.n:,}"}
-            | at_risk
-            | (
-                {"Aalen–Johansen" if "incidence" in means.quantity else "Kaplan–Meier": crude["Observed"]}
-                if crude
-                else {}
-            )
-        )
+        curve = "Aalen–Johansen" if "incidence" in means.quantity else "Kaplan–Meier"
+        return {"Events/n": f"{whole(own.events)}/{own.n:,}"} | at_risk | ({curve: crude["Observed"]} if crude else {})
     if means.exposure:
         exposure = columns.heading(means.exposure)
         return {"Events": whole(own.events), shared.shortened(exposure, 20): number(own.exposure)} | crude

@@ -1,6 +1,6 @@
 """A comparison's test in figures: its statistic and its p-value."""
 
-from lrreport.report.numbers import degrees, p_equals, p_value
+from lrreport.report.numbers import degrees, p_equals
 from lrreport.report.sections import shared
 from lrreport.results.comparison import Comparison
 
@@ -11,8 +11,9 @@ _STATISTICS = {
     "score": "score statistic",
     "wald": "Wald statistic",
     "robust": "robust statistic",
+    "pooled": "pooled F",
+    "jackknife": "F",
 }
-_STATISTICS |= {"pooled": "pooled F", "jackknife": "F"}
 
 
 def replicates(comparison: Comparison) -> int | None:
@@ -23,10 +24,6 @@ def replicates(comparison: Comparison) -> int | None:
 def drawn(test: object) -> int | None:
     """A test's number of random replicates. An enumerated p-value is exact even at its least."""
     return None if getattr(test, "enumerated", False) else getattr(test, "replicates", None)
-
-
-def p_cell(comparison: Comparison, alpha: float) -> str:
-    return p_value(comparison.p, alpha, replicates(comparison))
 
 
 def p_words(comparison: Comparison, alpha: float) -> str:

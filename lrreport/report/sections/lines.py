@@ -7,9 +7,11 @@ from lrreport.report.numbers import has_interval, percent
 from lrreport.report.scales import Scale
 from lrreport.report.sections import shared
 from lrreport.report.sections.columns import Columns
+from lrreport.report.sections.terms import tested_terms, whole_effects
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison, Contrast
+from lrreport.results.means import Figure, Means
 
 _MOST_COLUMNS = 3  # whose effects an answer gives
 
@@ -28,8 +30,8 @@ def row_name(contrast: Contrast, level: str) -> str:
     return "All rows" if level == "all" else level
 
 
-def held_at(contrast: Contrast) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in contrast.at.items())
+def held_at(record: Contrast | Means | Figure) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in record.at.items())
 
 
 def bounds(contrast: Contrast) -> list[float]:
@@ -114,7 +116,7 @@ def leading_contrasts(results: Results, comparison: Comparison) -> list[str]:
     """Those that answer the question: the plan's `answer`, or else the first measure of each tested column."""
     if comparison.answer:
         return [name for name in comparison.answer if name in comparison.contrasts]
-    tested = shared.tested_terms(results, comparison)
+    tested = tested_terms(results, comparison)
     moderators = {column for term in tested for column in term}
     modified = not whole_effects(results, comparison)
     apt = {
@@ -131,13 +133,6 @@ def leading_contrasts(results: Results, comparison: Comparison) -> list[str]:
 
 def _measure(contrast: Contrast) -> tuple[object, ...]:
     return contrast.variable, contrast.scale, contrast.quantity, contrast.summary, contrast.kind == "slope", contrast.by
-
-
-def whole_effects(results: Results, comparison: Comparison) -> list[str]:
-    """The tested columns that the simpler model's mean lacks altogether."""
-    simpler = comparison.fits.get(comparison.reduced or "")
-    kept = {word for term in (simpler.terms if simpler else ()) for word in shared.words_in(term)}
-    return [column for column in shared.tested_columns(results, comparison) if column not in kept]
 
 
 def place(columns: Columns, line: Line) -> Markup:
@@ -165,7 +160,7 @@ def measure(contrast: Contrast) -> str:
         if name.startswith((f"{short} in mean", f"{short} of mean", f"{short} in survival", f"{short} of median")):
             return "slope" if (contrast.kind, short) == ("slope", "Difference") else short.lower()
     name = name.partition(" per ")[0].partition(" of a higher ")[0]  # which its units or its subject say
-    return name[0].lower() + name[1:]
+    return shared.without_capital(name)
 
 
 def forest_label(columns: Columns, line: Line, several: bool) -> str:

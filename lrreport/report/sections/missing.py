@@ -181,9 +181,8 @@ def _column_panel(columns: Columns, name: str, column: ImputedColumn) -> Axes | 
     for y, (style, values) in enumerate(zip(figures.SERIES, both.values(), strict=False)):
         low, first, median, third, high = figures.values(values.quantiles)
         axes.plot([low, high], [y, y], color=style.colour, linewidth=0.9)
-        axes.barh(y, third - first, 0.5, first, color="white", edgecolor=style.colour, zorder=3).patches[
-            0
-        ].sticky_edges.x.clear()
+        (box,) = axes.barh(y, third - first, 0.5, first, color="white", edgecolor=style.colour, zorder=3)
+        box.sticky_edges.x.clear()
         axes.plot([median] * 2, [y - 0.25, y + 0.25], color=style.colour, zorder=4)
     return axes
 

@@ -13,6 +13,7 @@ from lrreport.report.markup import Markup, joined, markup, plain
 from lrreport.report.numbers import percent
 from lrreport.report.sections import finding, shared
 from lrreport.report.sections.columns import Columns, speaks
+from lrreport.report.sections.lines import held_at
 from lrreport.results import Results
 from lrreport.results.base import Curve
 from lrreport.results.comparison import Comparison
@@ -42,8 +43,7 @@ def _caption(columns: Columns, drawn: Figure) -> Markup:
     if drawn.kind == "survival":
         own = "Kaplan–Meier" if drawn.quantity == "survival" else "Aalen–Johansen"
         return markup("{} curves (steps), and those of the model (thin lines).", own)
-    held = ", ".join(f"{name} = {value}" for name, value in drawn.at.items())
-    fit = f"model’s {'adjusted ' * drawn.adjusted}estimate" + f" at {held}" * bool(held)
+    fit = f"model’s {'adjusted ' * drawn.adjusted}estimate" + f" at {held_at(drawn)}" * bool(drawn.at)
     has_data = any(each.observed for each in drawn.series.values())
     level = percent(drawn.level)
     if drawn.kind == "curve":

@@ -2,6 +2,7 @@
 
 from lrreport.report.document import Document
 from lrreport.report.markup import Markup, joined, markup
+from lrreport.report.numbers import p_value
 from lrreport.report.sections import headline, shared
 from lrreport.results import Results
 
@@ -25,7 +26,7 @@ def outside_the_family(doc: Document, results: Results) -> Markup:
         [
             joined([doc.link("comparison", name, name), "(refused)" * (each.verdict == "refused")]),
             joined([shared.STATUS[each.provenance], each.selected_by], ": "),
-            None if each.p is None else headline.p_cell(each, results.settings.alpha),
+            None if each.p is None else p_value(each.p, results.settings.alpha, headline.replicates(each)),
         ]
         for name, each in results.comparisons.items()
         if name not in inside

@@ -10,6 +10,7 @@ from lrreport.report.figures import GUIDE, SERIES, values
 from lrreport.report.markup import Markup, joined, markup, named
 from lrreport.report.numbers import fixed, has_interval, interval, number, point, whole
 from lrreport.report.sections import shared
+from lrreport.report.sections.effects import interval_methods
 from lrreport.results import Results
 from lrreport.results.base import Curve
 from lrreport.results.comparison import Comparison
@@ -24,16 +25,14 @@ def table(doc: Document, results: Results, comparison: Comparison, model: str) -
     groups = fit.random_effects.items()
     rows = [[f"{group} ({whole(each.levels)})", *line] for group, each in groups for line in _lines(each)]
     deviations = [sd for _, each in groups for sd in each.sd.values()]
-    methods = "; ".join(dict.fromkeys(sd.interval for sd in deviations if sd.interval))
     note = [
         model != comparison.reduced and shared.source_line(results, comparison, model),
         fit.variance_estimation and f"Variances are by {fit.variance_estimation.upper()}.",
-        methods and f"Intervals: {methods}.",
+        interval_methods(deviations),
         any(sd.estimate == 0 for sd in deviations) and "An SD of zero is an estimate on the boundary, not a failure.",
     ]
     header = ["Grouping (levels)", "Component", "Estimate", "SE", f"{shared.confidence(results)} CI"]
-    linked = "" if fit.link == "identity" else f", on the {fit.link} scale"
-    caption = markup("Variance components of {}{}.", named(model), linked)
+    caption = markup("Variance components of {}{}.", named(model), shared.link_scale(fit))
     return doc.table(caption, header, rows, joined(note), align="ll", keys=2)
 
 

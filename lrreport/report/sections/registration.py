@@ -12,13 +12,6 @@ from lrreport.results.outcome import outcome_of
 from lrreport.results.record import LogSummary, RunRecord
 from lrreport.results.registration import TIMINGS, Change, Outcome, Registration
 
-STRATEGIES = {
-    "treatment_policy": "treatment policy",
-    "hypothetical": "hypothetical",
-    "composite": "composite",
-    "while_on_treatment": "while on treatment",
-    "principal_stratum": "principal stratum",
-}
 _RUNS = {"real": "unblinded", "blinded": "blinded", "synthetic": "synthetic"}
 _ENDS = {
     "finished": "finished",

@@ -66,7 +66,7 @@ def test_table(doc: Document, results: Results, search: Search) -> Markup:
         rows.append([search.upper, test, fixed(overall.g2), df, p_value(overall.p, alpha), "Needs none"])
     rows.append(["Selected model", "Naive chi-squared", *numbers, p_value(search.naive_p, alpha), strong("No")])
     note = [
-        selection.population(results, search),
+        shared.source_line(results, search),
         repeated
         and markup(
             "In data simulated from {}, where no searched term matters, the naive p-value was at most {} in {} of "

@@ -1,5 +1,7 @@
 """What the sections on term tables, searches, candidate sets and summaries share."""
 
+from typing import Any
+
 from lrreport.report.document import Document
 from lrreport.report.markup import Markup, code, joined, markup, named, sentence
 from lrreport.report.sections import shared
@@ -12,10 +14,9 @@ _NOUNS = {"table": "Model", "search": "Search", "candidates": "Candidate models"
 _MODULES = {"table": "term_tables", "search": "searches", "candidates": "candidates", "summaries": "summaries"}
 
 
-def analyses(results: Results) -> list[tuple[str, str, Analysis]]:
+def analyses(results: Results) -> list[tuple[str, str, Any]]:
     """Each one's kind, name and record."""
-    kinds = zip(_NOUNS, (results.tables, results.searches, results.candidates, results.summaries), strict=True)
-    return [(kind, name, each) for kind, section in kinds for name, each in section.items()]  # type: ignore[attr-defined]
+    return [each for each in shared.analyses(results) if each[0] != "comparison"]
 
 
 def title(kind: str, name: str) -> str:
@@ -25,10 +26,6 @@ def title(kind: str, name: str) -> str:
 def module(kind: str) -> str:
     """The section that has `answer` and `methods` for this kind."""
     return _MODULES[kind]
-
-
-def population(results: Results, analysis: Analysis) -> Markup:
-    return markup("Source: {}.", shared.population(results, analysis))
 
 
 def model(name: str, fit: Fit) -> Markup:

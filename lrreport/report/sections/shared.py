@@ -1,19 +1,22 @@
 """Words and facts that several sections need."""
 
-import re
 from collections.abc import Iterable
-from typing import LiteralString
+from typing import Any, LiteralString
 
 from lrreport.errors import counted, listing
 from lrreport.plan.families import FAMILIES
 from lrreport.report.markup import Markup, code, joined, markup, named
 from lrreport.report.numbers import fixed, is_least, p_equals, percent
 from lrreport.results import Results
-from lrreport.results.base import Estimate
 from lrreport.results.comparison import Comparison
 from lrreport.results.fit import Fit
 from lrreport.results.selection import Analysis
 
+KINDS = {
+    "comparisons": "comparison", "tables": "table", "searches": "search", "candidates": "candidates",
+    "summaries": "summaries",
+}  # fmt: skip
+"""For each section of the results, the word in its headings' anchors and its template's name."""
 STATUS = {
     "locked": "Prespecified in a locked plan",
     "declared": "Declared as prespecified, with no lock to show it",
@@ -44,10 +47,7 @@ SHORT_CALIBRATIONS = {
     "mixture": "Chi-bar-squared",
     "pooled": "Pooled",
 }
-BASES = ("ns(", "bs(", "poly(")  # whose coefficients mean nothing one by one
 _LONGEST_LABEL = 20
-_LEVEL = re.compile(r"\[.*?\](?=:|$)")  # in a coefficient's name
-_NAME = re.compile(r"`([^`]*)`|([\w.]+)")
 _CHOICES = {
     ("ties", "efron"): "Efron ties",
     ("ties", "breslow"): "Breslow ties",
@@ -80,6 +80,15 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def without_capital(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
+def analyses(results: Results) -> list[tuple[str, str, Any]]:
+    """Each one's kind, name and record."""
+    return [(kind, name, each) for section, kind in KINDS.items() for name, each in getattr(results, section).items()]
+
+
 def calibration_name(calibration: str | None) -> str | None:
     return calibration and SHORT_CALIBRATIONS.get(calibration, capital(calibration))
 
@@ -106,26 +115,6 @@ def model_label(comparison: Comparison, name: str) -> str:
     if max(map(len, comparison.models)) <= _LONGEST_LABEL:
         return name
     return {comparison.reduced: "Simpler", comparison.full: "Larger"}.get(name, name)
-
-
-def parameters(fit: Fit) -> dict[str, Estimate]:
-    groups = fit.random_effects.items()
-    spreads = {f"SD of {name} in {group}": sd for group, effects in groups for name, sd in effects.sd.items()}
-    return fit.coefficients | fit.auxiliary | spreads
-
-
-def tested_parameters(comparison: Comparison) -> dict[str, Estimate]:
-    """The restricted coefficients, or else the parameters that only the larger model has, on their own scales."""
-    if comparison.reduced not in comparison.fits or comparison.full not in comparison.fits:
-        return {}
-    simpler, larger = map(parameters, fits(comparison).values())
-    fit, added = comparison.fits[comparison.full], [name for name in larger if name not in simpler]
-    names = fit.tested or [name for name in added if name not in fit.coefficients] or added
-    return {
-        name: larger[name]
-        for name in names
-        if name in larger and (larger[name].estimate is not None or larger[name].infinite)
-    }
 
 
 def label(results: Results, analysis: Comparison | Analysis, column: str) -> Markup:
@@ -177,46 +166,11 @@ def population_defined(results: Results, analysis: Comparison | Analysis) -> Mar
     return joined([defined, size(analysis)], "; ")
 
 
-def source_line(results: Results, comparison: Comparison, model: str | None = None) -> Markup:
+def source_line(results: Results, analysis: Comparison | Analysis, model: str | None = None) -> Markup:
     """For the note of a table that is meant to be copied out: the population, and the model behind it."""
-    fit = comparison.fits.get(model or "")
+    fit = analysis.fits.get(model or "") if isinstance(analysis, Comparison) else None
     fitted = fit and markup("{} ({})", code(shortened(fit.formula, 120)), family_and_link(fit))
-    return markup("Source: {}.", joined([population(results, comparison), fitted], "; "))
-
-
-def tested_columns(results: Results, comparison: Comparison) -> list[str]:
-    """The columns in the terms that the comparison tests."""
-    return list(dict.fromkeys(column for term in tested_terms(results, comparison) for column in term))
-
-
-def tested_terms(results: Results, comparison: Comparison) -> list[tuple[str, ...]]:
-    """The columns of each term of the mean that has a tested coefficient."""
-    fit, data = comparison.fits.get(comparison.full or ""), results.data.get(comparison.data)
-    if fit is None or data is None:
-        return []
-    tested = set(map(without_levels, fit.tested))
-    terms = [term for term in fit.terms if any(_is_of(term, name, fit) for name in tested)]
-    found = (tuple(dict.fromkeys(each for each in words_in(term) if each in data.variables)) for term in terms)
-    return list(dict.fromkeys(filter(None, found)))
-
-
-def _is_of(term: str, coefficient: str, fit: Fit) -> bool:
-    return coefficient == term or (fit.family == "multinomial" and coefficient.partition(":")[2] == term)
-
-
-def term_of(fit: Fit, coefficient: str) -> str | None:
-    """The term of the mean that a coefficient belongs to."""
-    return next((term for term in fit.terms if _is_of(term, without_levels(coefficient), fit)), None)
-
-
-def without_levels(coefficient: str) -> str:
-    """`arm:site`, of `arm[drug]:site[B]`."""
-    return _LEVEL.sub("", coefficient)
-
-
-def words_in(text: str) -> list[str]:
-    """What may be the names of columns in a piece of a formula."""
-    return [quoted or bare for quoted, bare in _NAME.findall(text)]
+    return markup("Source: {}.", joined([population(results, analysis), fitted], "; "))
 
 
 def family_name(fit: Fit) -> str:
@@ -232,6 +186,11 @@ def family_and_link(fit: Fit) -> str:
     if FAMILIES[fit.family].is_timed:
         return f"{family_name(fit)} accelerated failure time"
     return f"{family_name(fit)}, {fit.link} link"
+
+
+def link_scale(fit: Fit) -> str:
+    """Ends the caption of a table of parameters."""
+    return "" if fit.link == "identity" else f", on the {fit.link} scale"
 
 
 def specification(fit: Fit) -> Markup:

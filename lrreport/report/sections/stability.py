@@ -233,7 +233,7 @@ def sensitivity_contrasts(doc: Document, results: Results, comparison: Compariso
                 _level(contrast, level),
                 analysis,
                 scale.with_interval(each),
-                p_value(each.p),
+                p_value(each.p, contrast.alpha or results.settings.alpha),
             ]
             for analysis, each in estimates.items()
         ]

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from lrreport.errors import counted, listing
 from lrreport.report import figures
 from lrreport.report.document import Document
-from lrreport.report.figures import GREY, GUIDE, HALF, LETTER, LINE, SERIES, label
-from lrreport.report.forest import edges
+from lrreport.report.figures import GUIDE, HALF, LETTER, LINE, SERIES, label
+from lrreport.report.forest import draw_intervals, span_axis
 from lrreport.report.markup import Markup, blocks, code, joined, markup, named, sentence, titled
 from lrreport.report.numbers import has_interval, p_value, percent, whole
 from lrreport.report.scales import Scale
@@ -33,17 +33,40 @@ class _Line(NamedTuple):
     p: str = ""  # of the interaction, on a column's own line
 
 
-def _effects(comparison: Comparison) -> dict[str, Contrast]:
-    """Each effect that some column repeats, as a contrast of one row."""
-    found = {}
+class _Effect(NamedTuple):
+    """One effect, overall and within the levels of each column."""
+
+    contrast: Contrast  # of that one row
+    scale: Scale
+    lines: list[_Line]
+    heads: list[str]  # of the columns of counts
+    counts: str  # what they count
+
+
+def _effects(results: Results, comparison: Comparison) -> Iterator[_Effect]:
     for name, contrast in comparison.contrasts.items():
         for row, estimate in contrast.rows.items():
             if any(each.effects.get(effect_name(name, row)) for each in comparison.subgroups.values()):
                 at = "".join(f", at {column} {value}" for column, value in contrast.at.items() if not contrast.label)
                 words = contrast.description + at if row == "all" else f"{contrast.measure}, {row}"
                 own = {"rows": {row: estimate}, "compared": contrast.pairs.get(row, contrast.compared)}
-                found[effect_name(name, row)] = contrast.model_copy(update=own | {"description": words})
-    return found
+                one = contrast.model_copy(update=own | {"description": words})
+                yield _effect(Columns(results, comparison), effect_name(name, row), one)
+
+
+def _effect(columns: Columns, title: str, contrast: Contrast) -> _Effect:
+    blank, groups = [""] * max(len(contrast.compared), 1), []
+    lines = [_Line("Overall", blank, next(iter(contrast.rows.values())))]
+    for column, subgroup in columns.comparison.subgroups.items():
+        if rows := subgroup.effects.get(title):
+            groups += (own := [each for row in rows.values() for each in row.groups.values()])
+            lines.append(_Line(columns.label(column), blank, p=p_value(subgroup.p, columns.results.settings.alpha)))
+            lines += [_Line(_INDENT + level, _counts(row, contrast, bool(own)), row) for level, row in rows.items()]
+    scale = columns.contrast_scale(contrast).common(line.estimate for line in lines if line.estimate)
+    heads = contrast.compared if groups else ["All", *blank[1:]]
+    return _Effect(
+        contrast, scale, lines, heads, "events/units" if groups and groups[0].events is not None else "units"
+    )
 
 
 def _counts(row: SubgroupRow, contrast: Contrast, by_group: bool) -> list[str]:
@@ -61,34 +84,9 @@ def _counts(row: SubgroupRow, contrast: Contrast, by_group: bool) -> list[str]:
     ]
 
 
-def _lines(results: Results, comparison: Comparison, title: str) -> Iterator[_Line]:
-    contrast, variables = _effects(comparison)[title], results.data[comparison.data].variables
-    blank = [""] * max(len(contrast.compared), 1)
-    yield _Line("Overall", blank, next(iter(contrast.rows.values())))
-    for column, subgroup in comparison.subgroups.items():
-        if rows := subgroup.effects.get(title):
-            by_group = any(row.groups for row in rows.values())
-            name = (column in variables and variables[column].label) or column
-            yield _Line(name, blank, p=p_value(subgroup.p, results.settings.alpha))
-            yield from (_Line(_INDENT + level, _counts(row, contrast, by_group), row) for level, row in rows.items())
-
-
-def _heads(comparison: Comparison, title: str) -> tuple[list[str], str]:
-    """Of the columns of counts, and what they count."""
-    contrast = _effects(comparison)[title]
-    groups = [
-        one
-        for each in comparison.subgroups.values()
-        for row in each.effects.get(title, {}).values()
-        for one in row.groups.values()
-    ]
-    if not groups:
-        return ["All", *[""] * len(contrast.compared[1:])], "units"
-    return contrast.compared, "units" if groups[0].events is None else "events/units"
-
-
-def _panel(lines: list[_Line], heads: list[str], counts: str, contrast: Contrast, scale: Scale) -> Axes:
+def _panel(effect: _Effect, lines: list[_Line]) -> Axes:
     """Names and counts stand to the left of the axes, and estimates and the tests of interaction to the right."""
+    contrast, scale, _, heads, counts = effect
     names = [_INDENT * line.name.startswith(_INDENT) + label(line.name, 1.45) for line in lines]
     shown = [
         scale.with_interval(e) if (e := line.estimate) and has_interval(e) else "not estimable" * bool(e)
@@ -103,26 +101,16 @@ def _panel(lines: list[_Line], heads: list[str], counts: str, contrast: Contrast
     estimates = {
         y: scale.shown(line.estimate) for y, line in enumerate(lines) if line.estimate and has_interval(line.estimate)
     }
-    null = 1.0 if scale.ratio else 0.0
-    low, high = edges(
-        [null, *(v for e in estimates.values() for v in (e.estimate, e.lower, e.upper) if v is not None)], scale.ratio
-    )
-    axes.axvline(null, color=GREY, linewidth=0.7, zorder=1)
+    span_axis(axes, estimates.values(), scale.ratio)
     if lines[0].name == "Overall" and 0 in estimates and estimates[0].estimate is not None:
         axes.axvline(estimates[0].estimate, **GUIDE)
+    draw_intervals(axes, estimates.items(), SERIES[0].colour)
     for y, each in estimates.items():
-        ends = [max(each.lower, low) if each.lower is not None else low, high if each.upper is None else each.upper]
-        axes.plot(ends, [y, y], color=SERIES[0].colour, linewidth=1)
-        for end, edge, arrow in zip(ends, (low, high), "<>", strict=True):
-            if end == edge:
-                axes.plot(end, y, arrow, color=SERIES[0].colour, clip_on=False)
         if each.estimate is not None:
             axes.plot(each.estimate, y, "s" if lines[y].name.startswith(_INDENT) else "D", color=SERIES[0].colour)
-    axes.set(xlim=(low, high), ylim=(len(lines) - 0.5, -0.5), yticks=[])
+    axes.set(ylim=(len(lines) - 0.5, -0.5), yticks=[])
     axes.spines["left"].set_visible(False)
-    if scale.ratio:
-        figures.logarithmic(axes, "x")
-    else:
+    if not scale.ratio:
         axes.locator_params(axis="x", nbins=5)
 
     def write(x: float, y: float, text: str, align: str = "right", bold: bool = False) -> None:
@@ -169,36 +157,22 @@ def _caution(comparison: Comparison) -> Markup:
 
 def section(doc: Document, results: Results, name: str, comparison: Comparison) -> Markup:
     drawn = []
-    for title, contrast in _effects(comparison).items():
-        lines = list(_lines(results, comparison, title))
-        scale = (
-            Columns(results, comparison)
-            .contrast_scale(contrast)
-            .common(line.estimate for line in lines if line.estimate)
-        )
+    for effect in _effects(results, comparison):
         caption = markup(
             "{}: {} ({}). The dotted line is the overall estimate.",
             _status(comparison),
-            contrast.description,
+            effect.contrast.description,
             shared.population(results, comparison),
         )
-        for first in range(0, len(lines), _MOST_LINES):
-            panel = _panel(lines[first : first + _MOST_LINES], *_heads(comparison, title), contrast, scale)
-            drawn.append(doc.figure(caption, [panel]))
+        for first in range(0, len(effect.lines), _MOST_LINES):
+            drawn.append(doc.figure(caption, [_panel(effect, effect.lines[first : first + _MOST_LINES])]))
     return titled("Subgroups", doc.anchor("subgroups", name), drawn and [_caution(comparison), *drawn])
 
 
 def tables(doc: Document, results: Results, comparison: Comparison) -> Markup:
     """For the appendix."""
     made = []
-    for title, contrast in _effects(comparison).items():
-        lines = list(_lines(results, comparison, title))
-        scale = (
-            Columns(results, comparison)
-            .contrast_scale(contrast)
-            .common(line.estimate for line in lines if line.estimate)
-        )
-        heads, counts = _heads(comparison, title)
+    for contrast, scale, lines, heads, counts in _effects(results, comparison):
         rows = [
             [line.name, *line.counts, scale.with_interval(line.estimate) if line.estimate else ""] for line in lines
         ]
@@ -211,7 +185,7 @@ def tables(doc: Document, results: Results, comparison: Comparison) -> Markup:
             shared.statistic(each.g2),
             whole(each.df),
             shared.calibration_name(each.calibration),
-            p_value(each.p),
+            p_value(each.p, results.settings.alpha),
         ]
         for name, each in comparison.subgroups.items()
     ]

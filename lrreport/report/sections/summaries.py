@@ -8,11 +8,10 @@ from lrreport.report.document import Document
 from lrreport.report.markup import Markup, joined, markup, named, strong
 from lrreport.report.numbers import ABSENT, decimals_for_spread, fixed, whole
 from lrreport.report.sections import shared, times
+from lrreport.report.tables import INDENT
 from lrreport.results import Results
 from lrreport.results.data import Variable
 from lrreport.results.summaries import Described, Group, Summary
-
-_INDENT = "\u00a0" * 4
 
 
 def answer(results: Results, summary: Summary) -> Markup:
@@ -47,7 +46,7 @@ def columns_table(doc: Document, results: Results, summary: Summary) -> Markup:
     rows = [row for key, variable in columns.items() for row in _rows(results, summary, key, variable, groups)]
     header = ["", *(f"{level if summary.by else 'All'} (N\u00a0=\u00a0{group.units:,})" for level, group in groups)]
     note = [
-        markup("Source: {}.", shared.population(results, summary)),
+        shared.source_line(results, summary),
         summary.unit and markup("N counts units ({}).", named(summary.unit)),
         any(each.counts for _, group in groups for each in group.columns.values())
         and "Percentages are of those with a value.",
@@ -72,7 +71,7 @@ def _rows(
     if any(each.missing for each in cells):
         lines.append(("Missing", [whole(each.missing) for each in cells]))
     for label, values in lines:
-        yield [_INDENT + label, *values]
+        yield [INDENT + label, *values]
 
 
 def _levels(results: Results, cells: list[Described]) -> Iterator[tuple[str, list[str]]]:

@@ -65,16 +65,8 @@ def has_cautions(results: Results) -> bool:
 def _placed_findings(doc: Document, results: Results) -> Iterator[tuple[Finding, Markup]]:
     for name, data in results.data.items():
         yield from ((finding, doc.link("data", "", name)) for finding in data.findings)
-    kinds = {
-        "comparison": results.comparisons,
-        "table": results.tables,
-        "search": results.searches,
-        "candidates": results.candidates,
-        "summaries": results.summaries,
-    }
-    for kind, analyses in kinds.items():
-        for name, analysis in analyses.items():  # type: ignore[attr-defined]
-            yield from ((finding, doc.link(kind, name, name)) for finding in analysis.findings)
+    for kind, name, analysis in shared.analyses(results):
+        yield from ((finding, doc.link(kind, name, name)) for finding in analysis.findings)
 
 
 def attention(doc: Document, results: Results) -> Markup:

@@ -70,7 +70,7 @@ def table(doc: Document, results: Results, terms: TermTable) -> Markup:
     ]
     replicates = {row.replicates for row in terms.rows.values() if row.replicates}
     note = [
-        selection.population(results, terms),
+        shared.source_line(results, terms),
         markup("Model {}.", selection.model(terms.model, terms.fit)),
         f"Each term is tested after {_AFTER[terms.type]}, and both models are refitted in full.",
         any(row.marginal_p is not None for row in terms.rows.values())

@@ -12,6 +12,7 @@ from lrreport.report.figures import GUIDE, SERIES, values
 from lrreport.report.markup import Markup, joined, markup, named, sentence, strong
 from lrreport.report.numbers import degrees, exact, fixed, has_interval, interval, is_least, number, p_value, percent
 from lrreport.report.sections import headline, randomisation, shared
+from lrreport.report.sections.terms import parameters
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Bootstrap, Comparison, Test
@@ -54,7 +55,7 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
         style = strong if key == comparison.calibration else str
         name = _NAMES[key] + (f" ({test.method})" if test.method else "")
         if key == "mixture" and test.method:
-            name = f"Likelihood ratio (G²), {test.method[0].lower()}{test.method[1:]}"
+            name = f"Likelihood ratio (G²), {shared.without_capital(test.method)}"
         df = ", ".join(degrees(each) for each in (test.df, test.df2) if each is not None) or None
         use = joined(
             [strong("Headline") if style is strong else None, test.doubt and f"Doubtful\u00a0{doubts[test.doubt]}"],
@@ -156,7 +157,7 @@ def _null_panel(comparison: Comparison, alpha: float, width: float) -> Axes | No
 
 def _profiles(comparison: Comparison, *, tested: bool) -> Iterator[tuple[str, str, Profile, Estimate]]:
     """A parameter that only one model has counts as tested. The larger model's come first."""
-    estimates = {model: shared.parameters(fit) for model, fit in shared.fits(comparison).items()}
+    estimates = {model: parameters(fit) for model, fit in shared.fits(comparison).items()}
     for model, fit in reversed(shared.fits(comparison).items()):
         for name, profile in fit.profiles.items():
             if (name in fit.tested or not all(name in each for each in estimates.values())) == tested:

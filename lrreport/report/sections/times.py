@@ -8,20 +8,19 @@ from lrreport.report.numbers import ABSENT, exact, fixed, whole
 from lrreport.report.scales import Scale
 from lrreport.report.sections import shared
 from lrreport.report.steps import MOST_CURVES, steps_panel
+from lrreport.report.tables import INDENT
 from lrreport.results import Results
 from lrreport.results.base import Estimate
 from lrreport.results.summaries import Group, Summary
 
-_INDENT = "\u00a0" * 4
 _MOST_NAMED = 4  # groups in the sentence of the first page
 
 
 def _clock(results: Results, summary: Summary) -> tuple[str, str]:
     """The name of the time and its units."""
     variable = results.data[summary.data].variables.get(summary.time or "")
-    return shared.capital(variable.label) if variable and variable.label else summary.time or "", (
-        variable and variable.units
-    ) or ""
+    name = shared.capital(variable.label) if variable and variable.label else summary.time
+    return name or "", (variable and variable.units) or ""
 
 
 def _median(estimate: Estimate | None, summary: Summary) -> str:
@@ -87,15 +86,16 @@ def _rows(results: Results, summary: Summary) -> Iterator[list[object]]:
     def row(title: object, cell: Callable[[Group], object]) -> list[object]:
         return [title, *map(cell, groups)]
 
-    counts = {"Events": "events", "Competing events": "competing_events", "Censored": "censored"}
-    for title, key in counts.items():
-        if key != "competing_events" or summary.competing:
-            sizes = [(getattr(each, key), each.units) for each in groups]
-            if key == "censored":  # a unit's earlier episodes end without its being lost
-                sizes = [
-                    (each.units - (each.events or 0) - (each.competing_events or 0), each.units) for each in groups
-                ]
-            yield [f"{title}, n (%)", *(f"{n:,} ({fixed(100 * n / of, decimals)})" for n, of in sizes)]
+    # Censored units are counted, not episodes: a unit's earlier ones end without its being lost.
+    counts = {
+        "Events": [each.events or 0 for each in groups],
+        "Competing events": [each.competing_events or 0 for each in groups],
+        "Censored": [each.units - (each.events or 0) - (each.competing_events or 0) for each in groups],
+    }
+    for title, sizes in counts.items():
+        if title != "Competing events" or summary.competing:
+            cells = (f"{n:,} ({fixed(100 * n / each.units, decimals)})" for n, each in zip(sizes, groups, strict=True))
+            yield [f"{title}, n (%)", *cells]
     if not summary.competing:
         yield row(times.titled("Median"), lambda group: _median(group.median, summary))
     if areas := [each.restricted_mean for each in groups if each.restricted_mean]:
@@ -103,9 +103,9 @@ def _rows(results: Results, summary: Summary) -> Iterator[list[object]]:
         yield [title, *map(times.common(areas).with_interval, areas)]
     for time in groups[0].at_risk:
         yield row(strong(f"At {times.with_units(time)}"), lambda _: "")
-        yield [f"{_INDENT}At risk", *(whole(each.at_risk[time]) for each in groups)]
+        yield [f"{INDENT}At risk", *(whole(each.at_risk[time]) for each in groups)]
         title = "Cumulative incidence (%)" if summary.competing else "Free of the event (%)"
-        yield [_INDENT + title, *(shares.with_interval((each.incidence or each.survival)[time]) for each in groups)]
+        yield [INDENT + title, *(shares.with_interval((each.incidence or each.survival)[time]) for each in groups)]
 
 
 def figure(doc: Document, results: Results, summary: Summary) -> Markup:
