@@ -22,7 +22,7 @@ from lrreport.results.base import errors_in
 from lrreport.runs.output import Output, formats_named
 
 if TYPE_CHECKING:
-    from lrreport.verification.verify import Verification
+    from lrreport.verification.verdict import Verification
 
 PlanSource = str | Path | Mapping[str, Any]
 Formats = str | Sequence[str]

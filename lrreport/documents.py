@@ -12,7 +12,7 @@ from lrreport.pipeline import about, located
 from lrreport.plan.load import LoadedPlan
 from lrreport.results.power import Power
 from lrreport.results.qualification import Qualification, Qualified
-from lrreport.runs.manifest import LOCK_COPY, PLAN_COPY, POWER, new_manifest
+from lrreport.runs.manifest import LOCK_COPY, PLAN_COPY, POWER, new_manifest, record_bytes
 from lrreport.runs.output import Output, Render
 
 
@@ -35,7 +35,7 @@ def run_power(loaded: LoadedPlan, workers: Workers, output: Output | None, trial
             manifest = about(new_manifest("power", rendering=bool(output.formats)), loaded)
             manifest = manifest.model_copy(update={"mode": "synthetic", "stamp": power.stamp})
             front = {"title": power.title or "Planned tests", "subtitle": "Size and power", "date": manifest.started}
-            files = {POWER: power.model_dump_json(indent=1).encode() + b"\n", PLAN_COPY: loaded.content} | lock
+            files = {POWER: record_bytes(power), PLAN_COPY: loaded.content} | lock
             context = {"power": power, "plan_sha256": manifest.plan_sha256}
             output.publish(stage, files, manifest, _document("power", context, front, output, "synthetic"))
     return power
@@ -103,7 +103,7 @@ def run_qualification(output: Output) -> Qualification:
             started=manifest.started, platform=manifest.platform, versions=manifest.versions, checks=checks
         )
         files = {
-            "qualification.json": record.model_dump_json(indent=1).encode() + b"\n",
+            "qualification.json": record_bytes(record),
             "qualification.csv": csv_bytes(pd.DataFrame(map(dict, checks))),
         }
         front = {

@@ -25,11 +25,10 @@ from lrreport.runs.manifest import (
     RESULTS,
     Manifest,
     new_manifest,
-    sha256,
     start_time,
 )
 from lrreport.runs.output import Output, results_files
-from lrreport.stored import copies_of
+from lrreport.stored import copies_of, sha256
 
 if TYPE_CHECKING:
     from lrreport.audit.history import History
@@ -195,7 +194,7 @@ def check_plan(loaded: LoadedPlan, inputs: Inputs) -> Checked:
             mismatches += map(change_text, unrecorded(loaded, history, digests_as_recorded(loaded, inputs, history)))
         if history and history.log_is_lost:
             mismatches.append(
-                f"{log_path(loaded.path or Path())} is missing. Restore it, or every later change counts as post hoc."
+                f"{log_path(loaded.path)} is missing. Restore it, or every later change counts as post hoc."
             )
     with located(loaded):
         return Checked(outline_plan(loaded, inputs, history), mismatches)

@@ -14,8 +14,8 @@ from lrreport.results.comparison import Provenance
 from lrreport.results.registration import Change, Outcome, Timing
 from lrreport.runs.files import digests_of
 from lrreport.runs.inputs import Inputs, data_files, main_name
-from lrreport.runs.manifest import digest_of, sha256
-from lrreport.stored import members
+from lrreport.runs.manifest import digest_of
+from lrreport.stored import members, sha256
 
 _DIGITS = 12  # of a file's hash, in the table of changes
 

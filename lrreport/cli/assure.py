@@ -1,18 +1,33 @@
 """`verify`, `submission`, `extract` and `qualify`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lrreport.cli.app import MISMATCH, Formats, Jobs, Out, Quarto, app
 from lrreport.cli.terminal import complain, progress_bars, show
 
+if TYPE_CHECKING:
+    from lrreport.verification.verdict import Verification
+
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.", show_default=False)]
 DataFiles = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE", help="A data file of the run, or their folder. May be repeated.", show_default=False),
 ]
+
+
+def _verified(folder: Path, data: list[Path] | None, jobs: int | None, digest: str | None = None) -> "Verification":
+    from lrreport.parallel import Workers
+    from lrreport.verification.verify import verify_folder
+
+    with progress_bars() as progress:
+        return verify_folder(folder, data or [], None, digest, Workers(jobs, progress))
+
+
+def _exit(found: "Verification") -> typer.Exit:
+    return typer.Exit({"verified": 0, "cannot be checked": 1}.get(found.verdict, MISMATCH))
 
 
 @app.command()
@@ -25,13 +40,9 @@ def verify(
     jobs: Jobs = None,
 ) -> None:
     """Check the hashes of a run, and recompute its numbers."""
-    from lrreport.parallel import Workers
-    from lrreport.verification.verify import verify_folder
-
-    with progress_bars() as progress:
-        found = verify_folder(folder, data or [], None, digest, Workers(jobs, progress))
+    found = _verified(folder, data, jobs, digest)
     show(*found.lines())
-    raise typer.Exit({"verified": 0, "cannot be checked": 1}.get(found.verdict, MISMATCH))
+    raise _exit(found)
 
 
 @app.command()
@@ -44,16 +55,13 @@ def submission(
     quarto: Quarto = None,
 ) -> None:
     """Verify a run, and write its submission folder."""
-    from lrreport.parallel import Workers
     from lrreport.runs.output import Output
     from lrreport.submission.folder import write_submission
-    from lrreport.verification.verify import verify_folder
 
-    with progress_bars() as progress:
-        found = verify_folder(folder, data or [], None, None, Workers(jobs, progress))
+    found = _verified(folder, data, jobs)
     if found.verdict != "verified":
         show(*found.lines(), "Only a verified run can be submitted.")
-        raise typer.Exit(1 if found.verdict == "cannot be checked" else MISMATCH)
+        raise _exit(found)
     place = out or folder.resolve().with_name(f"{folder.resolve().name.removesuffix('-report')}-submission")
     show(*write_submission(folder, found, Output(place, ("pdf",), quarto, complain, include_data)))
 
@@ -66,13 +74,9 @@ def extract(
     jobs: Jobs = None,
 ) -> None:
     """Write a submission's data as plain tables, for its cross-check in R."""
-    from lrreport.parallel import Workers
     from lrreport.submission.folder import write_extracts
-    from lrreport.verification.verify import verify_folder
 
-    with progress_bars() as progress:
-        found = verify_folder(folder, data or [], None, None, Workers(jobs, progress))
-    show(*write_extracts(folder, found, out))
+    show(*write_extracts(folder, _verified(folder, data, jobs), out))
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """`init` and `example`: the ways to a first plan."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from lrreport.cli.app import app
 from lrreport.cli.terminal import show
-from lrreport.errors import listing, suggestion, wrong
+from lrreport.errors import suggestion, wrong
 
 
 @app.command()
@@ -21,10 +20,10 @@ def init(
 ) -> None:
     """Write a starter plan with the columns of a data file."""
     from lrreport.data.starter import starter_plan
+    from lrreport.runs.files import create_files
 
-    _create(
-        out.parent, {out.name: starter_plan(data, out.absolute().parent, sheet).encode()}, "Name another with --out."
-    )
+    plan = starter_plan(data, out.absolute().parent, sheet)
+    create_files(out.parent, {out.name: plan.encode()}, "Name another with --out.")
     show(f"Wrote {out}. Edit its models, then: lrreport run {out}")
 
 
@@ -39,6 +38,7 @@ def example(
     from importlib.resources import files
 
     from lrreport.plan.document import read_document
+    from lrreport.runs.files import create_files
 
     shipped = {each.name: each for each in files("lrreport.examples").iterdir() if each.joinpath("plan.yaml").is_file()}
     if name is None:
@@ -51,15 +51,5 @@ def example(
     contents = {file.name: file.read_bytes() for file in shipped[name].iterdir() if file.is_file()}
     for part in filter(lambda part: shipped[name].joinpath(part).is_dir(), ("matrix", "interim")):
         contents |= {f"{part}/{file.name}": file.read_bytes() for file in shipped[name].joinpath(part).iterdir()}
-    _create(folder, contents, "Choose another folder.")
+    create_files(folder, contents, "Choose another folder.")
     show(f"Copied {name} into {folder}. Next: lrreport run {folder / 'plan.yaml'}")
-
-
-def _create(folder: Path, contents: Mapping[str, bytes], remedy: str) -> None:
-    """Write new files, and none if one of them would replace something else."""
-    paths = {folder / name: content for name, content in contents.items()}
-    if taken := [path for path, content in paths.items() if path.exists() and path.read_bytes() != content]:
-        raise wrong(f"This would overwrite {listing(sorted(taken))}.", remedy)
-    for path, content in paths.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)

@@ -5,22 +5,16 @@ from pydantic import BaseModel
 from lrreport.crosscheck.r_syntax import Syntax, string
 from lrreport.design.bases import LEARNERS
 from lrreport.plan import schema
-from lrreport.plan.syntax import Call, reads_time, walk
+from lrreport.plan.syntax import has_call, reads_time
 from lrreport.results.fit import Fit
 
-_GLM_FAMILIES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian"}
 _MMRM_STRUCTURES = {"unstructured": "us", "toeplitz": "toep", "ar1": "ar1", "exchangeable": "cs"}
 _MOST_POINTS = 25  # of quadrature, in lme4
 _MODEL_KEYS = "family formula parent link frequency precision correlation estimation df quadrature ties"
 
 
-def is_censored(model: schema.Model) -> bool:
-    return isinstance(response := model.formula.response, Call) and response.function in ("Surv", "Interval")
-
-
 def has_spline(model: schema.Model) -> bool:
-    nodes = (part for term in model.formula.terms for node in term for part in walk(node))
-    return any(isinstance(part, Call) and part.function in ("ns", "bs") for part in nodes)
+    return has_call({"ns", "bs"}, *model.formula.variables)
 
 
 def is_dependent(model: schema.Model) -> bool:
@@ -28,7 +22,7 @@ def is_dependent(model: schema.Model) -> bool:
 
 
 def is_glm(model: schema.Model) -> bool:
-    return not (is_dependent(model) or is_censored(model) or model.family == "ordinal" or model.traits.is_timed)
+    return not (is_dependent(model) or model.is_censored or model.family == "ordinal" or model.traits.is_timed)
 
 
 def other_keys(section: BaseModel, known: str = "") -> list[str]:
@@ -49,13 +43,13 @@ def objection(model: schema.Model) -> str | None:
         "mixtures": model.components > 1,
         "change points": model.formula.changepoints,
         "nonlinear means": model.parameters,
-        "elapsed()": reads_time(*(node for term in model.formula.terms for node in term)),
+        "elapsed()": reads_time(*model.formula.variables),
         "sampling weights": model.sampling_weights,
         "these precision weights": model.precision and (is_dependent(model) or family not in ("gaussian", "binomial")),
         "random effects in this family": model.random and not by_lme4,
         "REML without random effects or correlation": model.estimation == "reml" and not is_dependent(model),
         "delayed entry in this family": family != "cox"
-        and is_censored(model)
+        and model.is_censored
         and len(getattr(response, "arguments", ())) == 3,
         "strata in this family": model.formula.strata and family != "cox",
         f"estimation by {model.estimation}": model.estimation not in ("ml", "reml"),
@@ -68,8 +62,7 @@ def objection(model: schema.Model) -> str | None:
 
 def takes_counts(model: schema.Model) -> bool:
     """Whether R's weights are frequencies. They are precisions in a continuous family, and no basis heeds them."""
-    nodes = (part for term in (*model.formula.terms, model.formula.offsets) for node in term for part in walk(node))
-    learns = any(isinstance(part, Call) and part.function in LEARNERS for part in nodes)
+    learns = has_call(LEARNERS, *model.formula.variables, *model.formula.offsets)
     discrete = model.family in ("binomial", "poisson", "quasibinomial", "quasipoisson", "negative_binomial", "ordinal")
     return discrete and not (learns or model.precision or is_dependent(model))
 
@@ -110,8 +103,8 @@ def _plain_call(model: schema.Model, unit: str | None, syntax: Syntax) -> tuple[
         return f"lme4::glmer({common}, family = {family}({link}), nAGQ = {points})", "lme4"
     if family == "cox":
         return f"coxph({common}, ties = {string(model.ties)})", "survival"
-    if model.traits.is_timed or is_censored(model):
-        common = common if is_censored(model) else "Surv(" + common.replace(" ~ ", ") ~ ", 1)
+    if model.traits.is_timed or model.is_censored:
+        common = common if model.is_censored else "Surv(" + common.replace(" ~ ", ") ~ ", 1)
         return f"survreg({common}, dist = {string(family)})", "survival"
     if family == "negative_binomial":
         return f"MASS::glm.nb({common}, link = {link})", "MASS"
@@ -122,7 +115,7 @@ def _plain_call(model: schema.Model, unit: str | None, syntax: Syntax) -> tuple[
             f"MASS::polr(factor({response}) ~ {terms}, data = d, method = {method}, control = close, Hess = TRUE)",
             "MASS",
         )
-    call = f"glm({common}, family = {_GLM_FAMILIES.get(family, family)}({link}), control = tight)"
+    call = f"glm({common}, family = {model.traits.r}({link}), control = tight)"
     return call, "MASS" if family == "gamma" else None
 
 

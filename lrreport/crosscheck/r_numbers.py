@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 from scipy import special
 
-from lrreport.crosscheck.r_models import has_spline, is_censored, is_dependent, is_glm, other_keys
-from lrreport.crosscheck.r_syntax import Syntax, string, strings, value
+from lrreport.crosscheck.r_models import has_spline, is_dependent, is_glm, other_keys
+from lrreport.crosscheck.r_syntax import Syntax, check, string, strings, value
 from lrreport.data.dataset import Dataset
 from lrreport.data.levels import level_of
 from lrreport.plan import schema
@@ -29,10 +29,6 @@ _MODEL_BASED = re.compile(
 )
 _SANDWICH = re.compile(rf"(Wald|inverted score test), CR2 sandwich{_T}")
 _ROBUST_TEST = re.compile("(Wald|Score) F with the CR2 sandwich")
-
-
-def _check(label: str, computed: str, reported: float | None, tolerance: float) -> str:
-    return f"check({string(label)}, {computed}, {value(reported)}, {tolerance:.1g})"
 
 
 def _slack(model: schema.Model) -> float:
@@ -67,10 +63,10 @@ class Checks:
             if not row.se:
                 continue
             label = f"{name}: {key}"
-            yield _check(label, f"estimates({self.variable})[{place}]", row.estimate, _slack(self.model) * row.se)
+            yield check(label, f"estimates({self.variable})[{place}]", row.estimate, _slack(self.model) * row.se)
             if covariance := self._covariance(row):
                 yield from [f"V <- {covariance}"] * (covariance != current)
-                yield _check(f"{label}, SE", f"sqrt(V[{place}, {place}])", row.se, _se_slack(self.model) * row.se)
+                yield check(f"{label}, SE", f"sqrt(V[{place}, {place}])", row.se, _se_slack(self.model) * row.se)
                 current = covariance
 
     def _covariance(self, row: Estimate) -> str | None:
@@ -90,7 +86,7 @@ class Checks:
         """Those that compare average predictions, and hazard ratios from a Cox model."""
         model, frame, name = self.model, self.dataset.frame, self.syntax.name
         hazards = model.family == "cox" and spec.quantity in (None, "hazard")
-        plain = model.family != "ordinal" and not is_censored(model) and spec.random_effects == "conditional"
+        plain = model.family != "ordinal" and not model.is_censored and spec.random_effects == "conditional"
         geometric = found.scale == "ratio" and model.family == "gaussian" and isinstance(model.formula.response, Call)
         if not spec.compare or other_keys(spec, _CONTRAST_KEYS) or not (hazards or plain) or geometric:
             return
@@ -125,7 +121,7 @@ class Checks:
     def _has_plain_grid(self, spec: schema.Contrast) -> bool:
         """The script's grid serves a linear model whose terms are the columns themselves."""
         model, frame = self.model, self.dataset.frame
-        nodes = [node for term in model.formula.terms for node in term]
+        nodes = model.formula.variables
         by_factor = spec.by is None or (Name(spec.by) in nodes and frame[spec.by].dtype == "category")
         is_linear = (model.family, model.link_name) == ("gaussian", "identity") and not model.random
         return is_linear and by_factor and all(isinstance(node, Name) for node in nodes)
@@ -140,21 +136,21 @@ class Checks:
             yield f"z <- score_statistic({self.variable}, {column}, {rows}, {arms}, {string(found.scale)})"
             for part, expected in (("estimate", 0.0), ("lower", critical), ("upper", -critical)):
                 if (at := getattr(row, part)) is not None and at not in (-1, 1 if found.scale == "difference" else 0):
-                    yield _check(f"{title}: {level}, z at {part}", f"z({value(at)})", expected, _slack(self.model))
+                    yield check(f"{title}: {level}, z at {part}", f"z({value(at)})", expected, _slack(self.model))
 
     def _effect(self, label: str, row: Estimate, found: Contrast) -> Iterator[str]:
         """A ratio's standard error and test are on the log scale. The t distribution's df are taken as reported."""
         assert row.estimate is not None and row.se and row.interval
         is_ratio, slack = "ratio" in found.scale, _slack(self.model)
         estimate = "exp(effect$value)" if is_ratio else "effect$value"
-        yield _check(label, estimate, row.estimate, slack * row.se * (row.estimate if is_ratio else 1))
+        yield check(label, estimate, row.estimate, slack * row.se * (row.estimate if is_ratio else 1))
         if found.variance == "population" and ("population" in row.interval or "score" in row.interval.lower()):
             yield "se <- effect$population_se()"
         elif covariance := self._covariance(row):
             yield f"se <- effect$delta_se({covariance})"
         else:
             return
-        yield _check(f"{label}, SE", "se", row.se, _se_slack(self.model) * row.se)
+        yield check(f"{label}, SE", "se", row.se, _se_slack(self.model) * row.se)
         if row.p is not None and row.interval.startswith(("Wald", "Kenward")) and "simulation" not in row.interval:
             df = (re.search(r"t on (\S+) df", row.interval) or ["", "Inf"])[1].replace(",", "")
             margin = "0" if found.margin is None else ("log({})" if is_ratio else "{}").format(value(found.margin))
@@ -168,8 +164,8 @@ def comparison_checks(comparison: Comparison, models: list[schema.Model], repeat
         refitted = any(each.code == "reml_refit" for each in comparison.findings)
         larger, smaller = (f"by_ml({each})" if refitted else each for each in ("second", "first"))
         yield f"g2 <- 2 * (log_likelihood({larger}) - log_likelihood({smaller}))"
-        yield _check("G2", "g2", comparison.g2, slack)
-        yield _check("df", "parameters(second) - parameters(first)", comparison.df, 0)
+        yield check("G2", "g2", comparison.g2, slack)
+        yield check("df", "parameters(second) - parameters(first)", comparison.df, 0)
     for name, computed in repeated.items():
         p = getattr(tests, name).p
         allowed = slack**0.5 if p > _NEAR_ZERO else slack
@@ -177,7 +173,7 @@ def comparison_checks(comparison: Comparison, models: list[schema.Model], repeat
 
 
 def subgroup_check(column: str, maxima: list[str], g2: float, model: schema.Model) -> str:
-    return _check(f"interaction with {column}, G2", f"2 * ({maxima[1]} - {maxima[0]})", g2, _slack(model))
+    return check(f"interaction with {column}, G2", f"2 * ({maxima[1]} - {maxima[0]})", g2, _slack(model))
 
 
 def repeated_tests(comparison: Comparison, models: list[schema.Model]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lrreport.crosscheck.r_syntax import Syntax, string, value
+from lrreport.crosscheck.r_syntax import Syntax, check, string, value
 from lrreport.plan import schema
 from lrreport.results.summaries import Summary
 
@@ -34,5 +34,4 @@ def summary_checks(spec: schema.Summary, summary: Summary, alpha: float, syntax:
             found["restricted mean"] = f"curve$area({value(spec.restricted_mean)})", group.restricted_mean.estimate
         for label, (computed, reported) in found.items():
             if reported is not None:
-                tolerance = _TOLERANCE * max(abs(reported), 1)
-                yield f"check({string(f'{level}: {label}')}, {computed}, {value(reported)}, {tolerance:.1g})"
+                yield check(f"{level}: {label}", computed, reported, _TOLERANCE * max(abs(reported), 1))

@@ -10,6 +10,11 @@ from lrreport.plan.syntax import Binary, Call, Missing, Name, Node, Number, Text
 
 _RESERVED = re.compile(r"if|else|repeat|while|function|for|in|next|break|TRUE|FALSE|NULL|Inf|NaN|NA.*|column_\d+")
 _OPERATORS = {"and": "&", "or": "|"}
+# The script defines these, where R's functions of the same names follow other rules.
+_FUNCTIONS = {
+    "scale": "standardised", "ifelse": "either", "cut": "interval_of", "round": "rounded", "floor": "floored",
+    "min": "least", "max": "greatest", "Surv": "survival_time", "Interval": "bounded",
+}  # fmt: skip
 
 
 def string(text: str) -> str:
@@ -25,6 +30,11 @@ def strings(texts: Iterable[str]) -> str:
 
 def value(found: float | str | None) -> str:
     return "NA" if found is None else string(found) if isinstance(found, str) else str(Number(float(found)))
+
+
+def check(label: str, computed: str, reported: float | None, tolerance: float) -> str:
+    """The line that sets what R computes beside the reported number."""
+    return f"check({string(label)}, {computed}, {value(reported)}, {tolerance:.1g})"
 
 
 @dataclass
@@ -66,18 +76,7 @@ class Syntax:
                 ]
                 if function in ("ns", "bs") and len(arguments) > 1:
                     parts[1] = f"df = {parts[1]}"
-                own = {
-                    "scale": "standardised",
-                    "ifelse": "either",
-                    "cut": "interval_of",
-                    "round": "rounded",
-                    "floor": "floored",
-                    "min": "least",
-                    "max": "greatest",
-                    "Surv": "survival_time",
-                    "Interval": "bounded",
-                }
-                return f"{own.get(function, function)}({', '.join(parts)})"
+                return f"{_FUNCTIONS.get(function, function)}({', '.join(parts)})"
         raise AssertionError(node)
 
     def _operand(self, node: Node) -> str:

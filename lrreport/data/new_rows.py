@@ -15,7 +15,7 @@ from lrreport.data.table import Cells, cells_of_series, table_of_frame
 from lrreport.data.validate import unreadable_cells
 from lrreport.errors import Problems, listing, suggestion, wrong
 from lrreport.plan.schema import Column
-from lrreport.plan.syntax import Call, columns_in, walk
+from lrreport.plan.syntax import columns_in, has_call
 
 
 def new_rows(
@@ -29,7 +29,7 @@ def new_rows(
     table = table_of_frame(given, fitted.dataset.columns)
     for name, expression in reversed(derive.items()):
         if name in needed and name not in table.names:
-            if any(isinstance(node, Call) and node.function == "scale" for node in walk(expression)):
+            if has_call({"scale"}, expression):
                 raise wrong(f"{name} is scaled over the fitted data.", f"Give the column {name} itself.", "new_data")
             needed.update(columns_in(expression))
     frame, problems = pd.DataFrame(index=pd.RangeIndex(len(given))), Problems()

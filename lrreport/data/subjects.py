@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lrreport.data.sources import Sources
+from lrreport.data.table import with_named_index
 
 _SUBJECT = re.compile(
     r"((unique|study|anon) ?)?(u?subj(ect)?|pat(ient)?|pt|participant|person|proband|respondent|individual|volunteer"
@@ -49,7 +50,7 @@ def subject_columns(sources: Sources, frame: pd.DataFrame | None, rows: pd.Index
 def _columns(sources: Sources, frame: pd.DataFrame | None) -> Iterator[tuple[str, Any]]:
     """Of a DataFrame, only the columns that the plan reads are in `sources`."""
     if frame is not None:
-        frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+        frame = with_named_index(frame)
     for name, source in sources.of.items():
         if source.table.names.count(name) > 1:
             continue

@@ -131,9 +131,14 @@ def cells_of_series(column: pd.Series) -> Cells:
         return cells_of_objects(column.astype(object).where(column.notna(), None).tolist())
 
 
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each level of the index that has a name of its own becomes a column."""
+    return frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+
+
 def table_of_frame(frame: pd.DataFrame, wanted: Collection[str]) -> Table:
     """A DataFrame's columns, a named index among them. Only the `wanted` ones are converted."""
-    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    frame = with_named_index(frame)
     names = tuple(tidy(text_of(name)) for name in frame.columns)
     unused = Cells(pa.nulls(len(frame), pa.float64()))
     columns = (cells_of_series(frame.iloc[:, at]) if name in wanted else unused for at, name in enumerate(names))

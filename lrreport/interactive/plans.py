@@ -12,13 +12,12 @@ from lrreport import limits
 from lrreport.data.load import load_dataset
 from lrreport.errors import Problems, suggestion, wrong
 from lrreport.interactive.tables import frame_and_matrix
-from lrreport.interactive.typed import OF_THE_PLAN, OWN_TO_A_MODEL
+from lrreport.interactive.typed import OF_A_RUN, OF_THE_PLAN, OWN_TO_A_MODEL
 from lrreport.plan import schema
 from lrreport.plan.load import load_plan
 from lrreport.plan.synonyms import SYNONYMS
 from lrreport.plan.syntax import Name
 
-_OF_A_RUN = ("out", "formats", "jobs", "scheduler", "quarto")
 _NO_KEYWORDS = ("model", "models", *OWN_TO_A_MODEL)
 
 
@@ -69,7 +68,7 @@ def call_of(
     frame, matrix = frame_and_matrix(None if source else data, matrix)
     if matrix is not None and not family and not all(isinstance(each, Mapping) for each in models.values()):
         raise wrong("A matrix has no default family.", 'For counts, give `family="negative_binomial"`.', "family")
-    options = taken(_OF_A_RUN) | {"matrix": matrix}
+    options = taken(OF_A_RUN) | {"matrix": matrix}
     shared = {"family": family or "gaussian", **taken(schema.Model.model_fields)}
     plan = {
         "lrreport": 1,
@@ -89,7 +88,7 @@ def _check_keywords(keys: Mapping[str, Any], analysis: type[schema.Analysis]) ->
     known = [
         *(key for each in sections for key in each.model_fields if key not in _NO_KEYWORDS),
         *OF_THE_PLAN,
-        *_OF_A_RUN,
+        *OF_A_RUN,
     ]
     problems = Problems()
     for key in (key for key in keys if key not in known):

@@ -11,6 +11,7 @@ import pandas as pd
 from lrreport.audit.traces import leave_marks
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.dataset import Dataset
+from lrreport.data.table import with_named_index
 from lrreport.errors import wrong
 from lrreport.inference.analysis import prepare
 from lrreport.inference.context import Context
@@ -21,6 +22,7 @@ from lrreport.plan.document import write_document
 from lrreport.plan.load import LoadedPlan, load_plan
 from lrreport.plan.schema import Column
 from lrreport.results import Results
+from lrreport.runs.files import create_files
 from lrreport.runs.inputs import Inputs
 from lrreport.stored import sha256
 
@@ -58,18 +60,13 @@ class Session:
             plan["data"] = ({"file": data} if data else {}) | {
                 key: value for key, value in plan["data"].items() if key not in ("file", "sheet", "encoding")
             }
-        files = {path: write_document(plan, compact=True)}
-        if save_data:
-            files[folder / str(data)] = self._saved(data)
-        for each in (each for each, content in files.items() if each.exists() and each.read_bytes() != content):
-            raise wrong(f"This would overwrite {each}.", "Choose another name, or delete it.", "path")
-        for each, content in files.items():
-            each.parent.mkdir(parents=True, exist_ok=True)
-            each.write_bytes(content)
+        saved = {str(data): self._saved(data)} if save_data else {}
+        files = {path.name: write_document(plan, compact=True), **saved}
+        create_files(path.parent, files, "Choose another name, or delete it.", "path")
         load_plan(path)
         if self.inputs.mode == "real":
             # Under a name of their own, the marks bear on a lock of these data and on no lock of new ones.
-            seen = [*self.digests.values(), *(sha256(content) for each, content in files.items() if each != path)]
+            seen = [*self.digests.values(), *map(sha256, saved.values())]
             if self.inputs.frame is not None and data and (folder / data).is_file():
                 seen.append(sha256(folder / data))
             leave_marks(path.with_stem(f"{path.stem}, as explored"), seen)
@@ -79,8 +76,7 @@ class Session:
         if self.inputs.frame is None or not name or not name.endswith(".parquet"):
             remedy = 'Give `data="NAME.parquet"`, for results that came from a DataFrame.'
             raise wrong("There is nothing to save, or no Parquet file to save it in.", remedy, "save_data")
-        frame, spec = self.inputs.frame, self.loaded.plan.data
-        frame = frame.reset_index([each for each in frame.index.names if each is not None and each not in frame])
+        frame, spec = with_named_index(self.inputs.frame), self.loaded.plan.data
         read = {*self.datasets["data"].columns, *spec.columns, *(each for join in spec.join for each in join.on)}
         return frame[[each for each in frame if str(each).strip() in read]].to_parquet(index=False)
 

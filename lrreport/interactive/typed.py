@@ -22,7 +22,7 @@ from typing import Any, Literal, TypedDict
 # fmt: off
 # ruff: noqa: E501
 '''
-_OF_A_RUN = {
+OF_A_RUN = {
     "out": "str | Path | None",
     "formats": "str | Sequence[str]",
     "jobs": "int | None",
@@ -56,7 +56,7 @@ def _keys(section: type[BaseModel], without: Iterable[str] = ()) -> dict[str, st
 
 
 def source() -> str:
-    shared = {key: _keys(schema.Plan)[key] for key in OF_THE_PLAN} | _OF_A_RUN
+    shared = {key: _keys(schema.Plan)[key] for key in OF_THE_PLAN} | OF_A_RUN
     shared |= _keys(schema.Settings) | _keys(schema.Data, ["file"]) | _keys(schema.Model, OWN_TO_A_MODEL)
     compared = _keys(schema.Comparison, [*shared, "models", "data"])
     shared["parameters"] = "Sequence[str] | Mapping[str, Any]"

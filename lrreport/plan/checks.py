@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from lrreport.errors import Problem, listing, suggestion
-from lrreport.plan.faults import Fault, data_faults, formula_faults, model_faults, repeated
+from lrreport.plan.faults import Fault, data_faults, formula_faults, model_faults, repeated, under
 from lrreport.plan.formula import Formula
 from lrreport.plan.hypotheses import answer_problems, graph_problems, look_problems
 from lrreport.plan.missing import missing_problems
@@ -28,12 +28,12 @@ from lrreport.plan.syntax import Name
 def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]:
     """`unread` holds the dotted keys of entries that are left out of `plan` because they have faults of their own."""
     for name, data in plan.sources.items():
-        yield from _under(source_key(name), data_faults(data))
+        yield from under(source_key(name), data_faults(data))
     if "data" in plan.datasets:
         yield Problem("datasets.data", "The name 'data' belongs to the main data.", "Give this another name.")
     for name, model in plan.models.items():
         inherited = set(model_faults(plan.models[model.parent])) if model.parent in plan.models else set()
-        yield from _under(f"models.{name}", (fault for fault in model_faults(model) if fault not in inherited))
+        yield from under(f"models.{name}", (fault for fault in model_faults(model) if fault not in inherited))
     for place, analysis in plan.analyses.items():
         for key, name in models_named(analysis):
             yield from _unknown(f"{place}.{key}", "models", name, plan.models, unread)
@@ -42,7 +42,7 @@ def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]
             yield Problem(place, f"The model {twice[0]!r} is named twice.", "Name different models.")
         yield from _unknown(f"{place}.data", "datasets", analysis.data, plan.sources, unread)
         for name, contrast in getattr(analysis, "contrasts", {}).items():
-            yield from _under(f"{place}.contrasts.{name}", _contrast_faults(contrast))
+            yield from under(f"{place}.contrasts.{name}", _contrast_faults(contrast))
         for name, means in getattr(analysis, "means", {}).items():
             if twice := repeated([means.of, *filter(None, [means.by]), *means.at]):
                 cause = f"{twice[0]!r} is in more than one of `of`, `by` and `at`."
@@ -50,19 +50,19 @@ def plan_problems(plan: Plan, unread: Collection[str] = ()) -> Iterator[Problem]
         models = [plan.models[name] for name in names if name in plan.models]
         if isinstance(analysis, Comparison) and len(models) == 2:
             for name, variant in analysis.sensitivity.items():
-                yield from _under(f"{place}.sensitivity.{name}", _variant_faults(variant, models))
+                yield from under(f"{place}.sensitivity.{name}", _variant_faults(variant, models))
         if (source := plan.sources.get(analysis.data)) and source_key(analysis.data) not in unread:
             if source.features:
-                yield from _under(place, _faults_with_features(analysis))
+                yield from under(place, _faults_with_features(analysis))
             for name in filter(plan.models.__contains__, names):
-                yield from _under(f"models.{name}", _feature_faults(plan.models[name], source))
+                yield from under(f"models.{name}", _feature_faults(plan.models[name], source))
     for name, comparison in plan.comparisons.items():
         yield from answer_problems(name, comparison)
-        yield from _under(f"comparisons.{name}", _subgroup_faults(comparison))
+        yield from under(f"comparisons.{name}", _subgroup_faults(comparison))
     for name, summary in plan.summaries.items():
         if twice := repeated([*filter(None, [summary.by, summary.each]), *summary.columns]):
             yield Problem(f"summaries.{name}", f"{twice[0]!r} is named twice.", "Name it once.")
-        yield from _under(f"summaries.{name}", _summary_faults(summary))
+        yield from under(f"summaries.{name}", _summary_faults(summary))
     yield from missing_problems(plan)
     yield from look_problems(plan)
     sound = (each.data in plan.sources and {*each.answers} <= {*each.contrasts} for each in plan.comparisons.values())
@@ -95,10 +95,6 @@ def _randomisation_problems(plan: Plan) -> Iterator[Problem]:
 def nearest_entry(name: str, names: Iterable[str]) -> str:
     """A suggestion from the first hundred names only, since thousands of faults may each ask for one."""
     return suggestion(name, islice(names, 100))
-
-
-def _under(place: str, faults: Iterator[Fault]) -> Iterator[Problem]:
-    return (Problem(f"{place}.{key}".rstrip("."), cause, remedy) for key, cause, remedy in faults)
 
 
 def _unknown(place: str, section: str, name: str, known: Collection[str], unread: Collection[str]) -> Iterator[Problem]:
@@ -142,7 +138,7 @@ def _feature_faults(model: Model, data: Data) -> Iterator[Fault]:
 def _faults_with_features(analysis: Analysis) -> Iterator[Fault]:
     if not isinstance(analysis, Comparison | Summary):
         yield "", "With `features`, only comparisons can be run.", "Write each test as a comparison."
-    for key in ("means", "sensitivity", "subgroups", "subgroups", "cross_validation", "validation"):
+    for key in ("means", "sensitivity", "subgroups", "cross_validation", "validation"):
         if getattr(analysis, key, None):
             remedy = "Remove it; a variant can be a comparison of its own."
             yield key, f"`{key}` is not available with `features`.", remedy

@@ -1,10 +1,10 @@
 """What can be wrong within one description of data, or one model."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
-from lrreport.errors import listing, suggestion
+from lrreport.errors import Problem, listing, suggestion
 from lrreport.plan.combinations import clashes
 from lrreport.plan.families import FAMILIES, OPTIONAL_KEYS
 from lrreport.plan.fields import number_in
@@ -14,6 +14,10 @@ from lrreport.plan.syntax import Call, Name, columns_in, reads_time
 
 Fault = tuple[str, str, str]
 """A key within the section that is checked, the cause and the remedy."""
+
+
+def under(place: str, faults: Iterable[Fault]) -> Iterator[Problem]:
+    return (Problem(f"{place}.{key}".rstrip("."), cause, remedy) for key, cause, remedy in faults)
 
 
 def repeated(names: Collection[str]) -> list[str]:
@@ -26,9 +30,9 @@ def data_faults(data: Data) -> Iterator[Fault]:
     for name, column in data.columns.items():
         for key, cause, remedy in column_faults(column):
             yield f"columns.{name}.{key}", cause, remedy
-    if data.features and (name := data.features.name) in {*data.columns, *data.derive}:
-        yield "features.name", f"{name!r} is also a column of the data.", "Give the features' values another name."
     if features := data.features:
+        if (name := features.name) in {*data.columns, *data.derive}:
+            yield "features.name", f"{name!r} is also a column of the data.", "Give the features' values another name."
         if twice := repeated(features.aggregate):
             yield "features.aggregate", f"{twice[0]!r} is named twice.", "Name it once."
         if features.aggregate and features.lengths:
@@ -74,7 +78,7 @@ def model_faults(model: Model) -> Iterator[Fault]:
     if model.link_name not in links:
         yield "link", f"The {family} family cannot take the {model.link} link.", f"Choose from {listing(links)}."
     for key in OPTIONAL_KEYS:
-        if key not in traits.keys and getattr(model, key) != _DEFAULTS[key]:
+        if key not in traits.keys and getattr(model, key) != Model.model_fields[key].default:
             families = [name for name, each in FAMILIES.items() if key in each.keys]
             yield key, f"The {family} family cannot take this `{key}`.", f"It is for {listing(families)}."
     if model.estimation not in ("ml", *traits.keys):
@@ -97,9 +101,6 @@ def model_faults(model: Model) -> Iterator[Fault]:
     if family == "fine_gray" and not model.competing:
         yield "competing", "The model needs its competing events.", "Give a condition, such as \"cause == 'death'\"."
     yield from (("", cause, remedy) for cause, remedy in islice(clashes(model), 1))
-
-
-_DEFAULTS = {key: Model.model_fields[key].default for key in OPTIONAL_KEYS}
 
 
 def _covariance_faults(model: Model) -> Iterator[Fault]:
@@ -136,7 +137,7 @@ def formula_faults(formula: Formula, family: str) -> Iterator[Fault]:
         yield "formula", f"The {family} family cannot take a {form}() response.", f"It is for {listing(families)}."
     elif FAMILIES[family].has_risk_sets and form != "Surv":
         yield "formula", "A Cox model needs times and events.", "Write the response as Surv(time, event)."
-    if reads_time(*(node for term in formula.terms for node in term)) and not FAMILIES[family].has_risk_sets:
+    if reads_time(*formula.variables) and not FAMILIES[family].has_risk_sets:
         yield "formula", "elapsed() is the time of a Cox model's risk sets.", "Use the cox family, or remove it."
     if formula.strata and not FAMILIES[family].has_risk_sets and family != "binomial":
         remedy = "Add the variable as a term, or as a formula in `dispersion`."

@@ -49,6 +49,11 @@ class Formula:
         return f"{self.response or ''} ~ {' + '.join([*(parts or ['1']), *map(str, self.random)])}".strip()
 
     @property
+    def variables(self) -> tuple[Node, ...]:
+        """Those of the fixed terms, each once."""
+        return tuple(dict.fromkeys(node for term in self.terms for node in term))
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         """The columns on the right of the tilde."""
         if self.curve:
@@ -67,7 +72,7 @@ class Formula:
 
     def plus(self, other: "Formula") -> "Formula":
         """This formula with the other's terms added."""
-        named = list(dict.fromkeys(node for term in (*self.terms, *other.terms) for node in term))
+        named = list(dict.fromkeys([*self.variables, *other.variables]))
         present = set(map(frozenset, self.terms))
         added = [tuple(sorted(term, key=named.index)) for term in other.terms if frozenset(term) not in present]
         joined: dict[str, Any] = {

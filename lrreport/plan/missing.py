@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from lrreport.errors import Problem
+from lrreport.plan.faults import Fault, under
 from lrreport.plan.schema import Comparison, Missing, Model, Plan
 from lrreport.plan.syntax import columns_in
 
 POOLED_TESTS = ("auto", "chi2", "f", "wald", "robust")
 """The calibrations that have a pooled form."""
-
-Fault = tuple[str, str, str]
 
 
 def missing_problems(plan: Plan) -> Iterator[Problem]:
@@ -30,10 +29,9 @@ def missing_problems(plan: Plan) -> Iterator[Problem]:
             if missing and missing.imputed and stacks.setdefault(comparison.data, missing.imputed) != missing.imputed:
                 cause = f"Elsewhere {stacks[comparison.data]!r} numbers the imputations of these data."
                 faults.append(("imputed", cause, "Name one column."))
-            for key, cause, remedy in (fault for fault in faults if fault not in known):
-                yield Problem(f"{where}.missing.{key}".rstrip("."), cause, remedy)
+            yield from under(f"{where}.missing", (fault for fault in faults if fault not in known))
             known |= set(faults) if where == place else set()
-        yield from (Problem(f"{place}.{key}", *words) for key, *words in _beside(comparison))
+        yield from under(place, _beside(comparison))
 
 
 def _beside(comparison: Comparison) -> Iterator[Fault]:
@@ -44,10 +42,10 @@ def _beside(comparison: Comparison) -> Iterator[Fault]:
         cause = f"The {comparison.calibration} test cannot be pooled over imputations."
         yield "calibration", cause, "Remove `calibration`, or impute in a sensitivity variant."
     for key in ("cross_validation", "validation", "subgroups"):
-        if getattr(comparison, key, None):
+        if getattr(comparison, key):
             yield key, f"`{key}` is not available with imputation.", "Put it in a comparison without `missing`."
     for name, contrast in comparison.contrasts.items():
-        if getattr(contrast, "interval", None) == "score":
+        if contrast.interval == "score":
             yield f"contrasts.{name}.interval", "Score limits cannot be pooled over imputations.", "Remove `interval`."
 
 
@@ -73,9 +71,7 @@ def _faults(missing: Missing, models: Sequence[Model]) -> Iterator[Fault]:
     if both := [name for name in missing.using if name in response]:
         yield "using", f"{both[0]!r} is in the response, which the imputation uses already.", "Remove it."
     for key in ("reference", "delta"):
-        if len(getattr(missing, key)) > 1 or (
-            key == "delta" and any(len(each) != 1 for each in missing.delta.values())
-        ):
+        if len(getattr(missing, key)) > 1 or (key == "delta" and {*map(len, missing.delta.values())} - {1}):
             yield key, f"`{key}` takes one column, and one of its levels.", "Put any other in a sensitivity variant."
     if missing.assumption != "at_random" and not missing.reference:
         yield "reference", f"{missing.assumption} needs a reference group.", "Add `reference: {COLUMN: LEVEL}`."

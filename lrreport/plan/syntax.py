@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 # How tightly each operator binds, as in R.
@@ -161,9 +161,13 @@ def names_in(*nodes: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.name for node in nodes for part in walk(node) if isinstance(part, Name)))
 
 
+def has_call(functions: Container[str], *nodes: Node) -> bool:
+    """Whether any of the nodes calls one of the functions, at any depth."""
+    return any(isinstance(part, Call) and part.function in functions for node in nodes for part in walk(node))
+
+
 def reads_time(*nodes: Node) -> bool:
-    """Whether any holds `elapsed()`."""
-    return any(isinstance(part, Call) and part.function == "elapsed" for node in nodes for part in walk(node))
+    return has_call({"elapsed"}, *nodes)
 
 
 def columns_in(*nodes: Node) -> tuple[str, ...]:

@@ -130,19 +130,21 @@ def _analyses_of(plan: Plan, source: str) -> list[tuple[str, Analysis]]:
     return [(place, analysis) for place, analysis in plan.analyses.items() if analysis.data == source]
 
 
+def _named(column: str | None, place: str, role: Role) -> list[Use]:
+    return [Use(column, place, role)] if column else []
+
+
 def _values(node: Node | None, place: str) -> list[Use]:
     return [Use(column, place, "value") for column in (columns_in(node) if node else ())]
 
 
 def _data_uses(data: Data, place: str) -> Iterator[Use]:
-    if data.unit:
-        yield Use(data.unit, f"{place}.unit", "id")
-    if data.sampling_strata:
-        yield Use(data.sampling_strata, f"{place}.sampling_strata", "factor")
+    yield from _named(data.unit, f"{place}.unit", "id")
+    yield from _named(data.sampling_strata, f"{place}.sampling_strata", "factor")
     if data.features:
-        yield from (Use(column, f"{place}.features.sample", "id") for column in filter(None, [data.features.sample]))
+        yield from _named(data.features.sample, f"{place}.features.sample", "id")
         yield from (Use(column, f"{place}.features.aggregate", "group") for column in data.features.aggregate)
-        yield from (Use(column, f"{place}.features.by", "group") for column in filter(None, [data.features.by]))
+        yield from _named(data.features.by, f"{place}.features.by", "group")
         if data.features.size_factors and data.features.size_factors not in SIZE_FACTOR_METHODS:
             yield Use(data.features.size_factors, f"{place}.features.size_factors", "value")
     for name, expression in data.derive.items():
@@ -189,9 +191,9 @@ def _analysis_uses(analysis: Analysis, place: str) -> Iterator[Use]:
         for key, columns in read.items():
             yield from (Use(column, f"{place}.{name}.{key}", "name") for column in columns if column)
     if isinstance(analysis, Summary):
-        yield from (Use(column, f"{place}.by", "name") for column in filter(None, [analysis.by]))
+        yield from _named(analysis.by, f"{place}.by", "name")
         yield from (Use(column, f"{place}.columns", "name") for column in analysis.columns)
-        yield from (Use(column, f"{place}.each", "name") for column in filter(None, [analysis.each]))
+        yield from _named(analysis.each, f"{place}.each", "name")
         yield from _values(analysis.competing, f"{place}.competing")
     if not isinstance(analysis, Comparison):
         return
@@ -201,7 +203,7 @@ def _analysis_uses(analysis: Analysis, place: str) -> Iterator[Use]:
         yield from _values(variant.where, f"{place}.sensitivity.{name}.where")
     for key, missing in analysis.missings.items():
         yield from (Use(column, f"{place}.{key}.using", "term") for column in missing.using)
-        yield from (Use(column, f"{place}.{key}.imputed", "id") for column in filter(None, [missing.imputed]))
+        yield from _named(missing.imputed, f"{place}.{key}.imputed", "id")
         named = {"reference": [*missing.reference], "delta": [*missing.delta]}
         yield from (Use(column, f"{place}.{key}.{own}", "name") for own in named for column in named[own])
     if isinstance(analysis.cross_validation, CrossValidation):

@@ -1,12 +1,13 @@
 """Writing files so that neither a second writer nor a kill can leave half of one, and knowing them again."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from lrreport.errors import listing, wrong
 from lrreport.stored import members, sha256
 
 _HEAD_BYTES = 8192  # in which a large binary file, such as .h5ad, shows that it is no text
@@ -34,6 +35,22 @@ def replace_file(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def create_files(folder: Path, files: Mapping[str, bytes], remedy: str, place: str = "") -> None:
+    """Write new files, and none if one of them would replace something else."""
+    taken = (
+        path for name, content in files.items() if (path := folder / name).exists() and path.read_bytes() != content
+    )
+    if others := sorted(taken):
+        raise wrong(f"This would overwrite {listing(others)}.", remedy, place)
+    write_files(folder, files)
 
 
 def digests_of(path: Path) -> Iterator[str]:

@@ -29,9 +29,7 @@ from lrreport.stored import members, sha256
 class Inputs:
     frame: pd.DataFrame | None = None  # takes the place of the main file
     mode: Mode = "real"
-    places: Mapping[str | None, Path] = field(
-        default_factory=dict
-    )  # of files that have moved, by their name in the plan
+    places: Mapping[str | None, Path] = field(default_factory=dict)  # of moved files, by their name in the plan
     look: int | None = None  # the interim look, counted from 1, whose data these are
     information: tuple[float, ...] = ()  # the fraction that it reached, or that each look up to it did
     matrix: Any = None  # a DataFrame or an AnnData, which takes the place of the main data's file of features

@@ -96,6 +96,11 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
     return json.dumps(content, indent=1).encode() + b"\n"
 
 
+def record_bytes(record: Record) -> bytes:
+    """As results are stored."""
+    return record.model_dump_json(indent=1).encode() + b"\n"
+
+
 def digest_of(value: object) -> str:
     """The SHA-256 of a value as JSON in ASCII, with sorted keys and no spaces."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())

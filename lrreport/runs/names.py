@@ -1,13 +1,19 @@
 """File names in a submission: lower case, digits and hyphens, with one dot and at most 64 characters."""
 
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from lrreport.runs.manifest import LOCK_COPY, LOG_COPY, PLAN_COPY, sha256
+from lrreport.runs.manifest import LOCK_COPY, LOG_COPY, PLAN_COPY, Manifest
+from lrreport.stored import sha256
 
 SUBMITTED = {PLAN_COPY: "plan.txt", LOCK_COPY: "lock.txt", LOG_COPY: "log.txt"}
 
 _LONGEST = 64
+
+
+def stored_path(folder: Path, manifest: Manifest, name: str) -> Path:
+    """Where a run's folder, or a submission's, holds the run's file `name`."""
+    return folder / (submitted_name(name) if manifest.kind == "submission" else name)
 
 
 def submitted_name(name: str) -> str:

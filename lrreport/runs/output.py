@@ -8,7 +8,8 @@ from pathlib import Path
 from lrreport.errors import LrreportError, suggestion, wrong
 from lrreport.results import Results
 from lrreport.runs import folder as folders
-from lrreport.runs.manifest import MANIFEST, RESULTS, Kind, Manifest, placed_in, write_manifest
+from lrreport.runs.files import write_files
+from lrreport.runs.manifest import MANIFEST, RESULTS, Kind, Manifest, placed_in, record_bytes, write_manifest
 
 FORMATS = ("html", "pdf", "docx")
 UNRENDERED = "unrendered"
@@ -69,18 +70,12 @@ class Output:
 
 
 def results_files(results: Results, *, with_table: bool) -> dict[str, bytes]:
-    files = {RESULTS: results.model_dump_json(indent=1).encode() + b"\n"}
+    files = {RESULTS: record_bytes(results)}
     if with_table:
         from lrreport.runs.long_table import LONG_TABLE, long_table
 
         files[LONG_TABLE] = long_table(results.model_dump(mode="json"))
     return files
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
 
 
 def formats_named(names: str | Sequence[str]) -> tuple[str, ...]:

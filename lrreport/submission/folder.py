@@ -19,6 +19,7 @@ from lrreport.results import Results
 from lrreport.results.submission import Guide
 from lrreport.runs import folder as folders
 from lrreport.runs.anonymous import anonymous
+from lrreport.runs.files import write_files
 from lrreport.runs.inputs import Inputs
 from lrreport.runs.long_table import LONG_TABLE
 from lrreport.runs.manifest import (
@@ -29,14 +30,13 @@ from lrreport.runs.manifest import (
     RESULTS,
     Manifest,
     new_manifest,
-    sha256,
     write_manifest,
 )
-from lrreport.runs.names import submitted_name
-from lrreport.runs.output import Output, results_files, write_files
-from lrreport.stored import copies_of
+from lrreport.runs.names import stored_path, submitted_name
+from lrreport.runs.output import Output, results_files
+from lrreport.stored import copies_of, sha256
 from lrreport.submission.pdf_check import check_pdf
-from lrreport.verification.verify import Verification
+from lrreport.verification.verdict import Verification
 
 _GUIDE = "reviewers-guide.pdf"
 _CONTENTS = {
@@ -137,10 +137,7 @@ def write_extracts(folder: Path, verified: Verification, target: Path) -> list[s
 
 
 def _as_run(folder: Path, run: Manifest) -> LoadedPlan:
-    plan, lock, log = (
-        folder / (submitted_name(name) if run.kind == "submission" else name)
-        for name in (PLAN_COPY, LOCK_COPY, LOG_COPY)
-    )
+    plan, lock, log = (stored_path(folder, run, name) for name in (PLAN_COPY, LOCK_COPY, LOG_COPY))
     loaded = load_plan(plan)
     return as_locked(loaded, parse_history(lock.read_bytes(), log.read_bytes())) if run.log else loaded
 

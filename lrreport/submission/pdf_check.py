@@ -24,10 +24,11 @@ def check_pdf(path: Path) -> list[Requirement]:
         return [*_structure(pdf), *_pages(path, pdf)]
 
 
-def _structure(pdf: pikepdf.Pdf) -> Iterator[Requirement]:
-    def required(asked: str, met: object, found: str, otherwise: str) -> Requirement:
-        return Requirement(asked=asked, met=bool(met), found=found if met else otherwise)
+def _required(asked: str, met: object, found: str, otherwise: str) -> Requirement:
+    return Requirement(asked=asked, met=bool(met), found=found if met else otherwise)
 
+
+def _structure(pdf: pikepdf.Pdf) -> Iterator[Requirement]:
     objects = [each for each in pdf.objects if isinstance(each, pikepdf.Dictionary)]
     actions = [*objects, *(each.A for each in objects if isinstance(each.get("/A"), pikepdf.Dictionary))]
     active = any("/JS" in each or str(each.get("/S") or each.get("/Subtype")) in _ACTIVE for each in actions)
@@ -48,23 +49,23 @@ def _structure(pdf: pikepdf.Pdf) -> Iterator[Requirement]:
         bookmarks = len(outline.root)
     part = pdf.open_metadata().get("pdfaid:part")
     version = f"PDF {pdf.pdf_version}" + (f", PDF/A-{part}" if part else "")
-    yield required(
+    yield _required(
         "Version 1.4 to 1.7, or PDF/A-1 or A-2",
         "1.4" <= pdf.pdf_version <= "1.7" and part in (None, "1", "2"),
         version,
         version,
     )
-    yield required("No scripts or other active content", not active, "None", "There is some")
-    yield required("No attachments", not attached, "None", "There are some")
-    yield required("No security settings", not pdf.is_encrypted, "None", "The file is encrypted")
-    yield required("Fonts embedded", not loose, f"All {len(fonts)}", f"Not embedded: {listing(loose)}")
-    yield required(
+    yield _required("No scripts or other active content", not active, "None", "There is some")
+    yield _required("No attachments", not attached, "None", "There are some")
+    yield _required("No security settings", not pdf.is_encrypted, "None", "The file is encrypted")
+    yield _required("Fonts embedded", not loose, f"All {len(fonts)}", f"Not embedded: {listing(loose)}")
+    yield _required(
         "Fonts embedded whole", not subsets, "All", f"{counted(subsets, 'font')} with only the characters that are used"
     )
-    yield required("Linked contents", links, counted(links, "link"), "No links")
-    yield required("Bookmarks", bookmarks, f"{bookmarks} at the top level", "None")
-    yield required("Bookmarks show on opening", str(pdf.Root.get("/PageMode")) == "/UseOutlines", "Yes", "No")
-    yield required("Fast web view", pdf.is_linearized, "Linearised", "Not linearised")
+    yield _required("Linked contents", links, counted(links, "link"), "No links")
+    yield _required("Bookmarks", bookmarks, f"{bookmarks} at the top level", "None")
+    yield _required("Bookmarks show on opening", str(pdf.Root.get("/PageMode")) == "/UseOutlines", "Yes", "No")
+    yield _required("Fast web view", pdf.is_linearized, "Linearised", "Not linearised")
 
 
 def _pages(path: Path, pdf: pikepdf.Pdf) -> Iterator[Requirement]:
@@ -93,33 +94,19 @@ def _pages(path: Path, pdf: pikepdf.Pdf) -> Iterator[Requirement]:
         ):
             misnumbered.append(number)
     every = [size for sizes in odd_sizes.values() for size in sizes]
-    found = ""
-    if every:
-        extent = " to ".join(dict.fromkeys(f"{size:.1f}" for size in (min(every), max(every))))
-        found = f"{counted(len(every), 'character')} of {extent} points, as in subscripts, on {_named([*odd_sizes])}"
-    yield Requirement(asked="Text of 9 to 12 points", met=not every, found=found or "All")
-    yield Requirement(
-        asked="Text black, or blue for links",
-        met=not coloured,
-        found=f"Other colours on {_named(coloured)}" if coloured else "All",
-    )
+    extent = " to ".join(dict.fromkeys(f"{size:.1f}" for size in sorted(every)[:1] + sorted(every)[-1:]))
+    odd = f"{counted(len(every), 'character')} of {extent} points, as in subscripts, on {_named([*odd_sizes])}"
     with pdf.open_outline() as outline:
         unmarked = sorted(captions - {title.partition(".")[0] for title in _titles(outline.root)})
-    yield Requirement(
-        asked="Bookmarks for tables and figures",
-        met=not unmarked,
-        found=f"None for {listing(unmarked)}" if unmarked else f"All {len(captions)}",
+    fits = "Text fits US Letter and A4, with a binding margin of 3/4 inch, and none is clipped"
+    numbered = "Printed page numbers equal those of the PDF"
+    yield _required("Text of 9 to 12 points", not every, "All", odd)
+    yield _required("Text black, or blue for links", not coloured, "All", f"Other colours on {_named(coloured)}")
+    yield _required(
+        "Bookmarks for tables and figures", not unmarked, f"All {len(captions)}", f"None for {listing(unmarked)}"
     )
-    yield Requirement(
-        asked="Text fits US Letter and A4, with a binding margin of 3/4 inch, and none is clipped",
-        met=not outside,
-        found=f"Some is in the margins of {_named(outside)}" if outside else "Every page",
-    )
-    yield Requirement(
-        asked="Printed page numbers equal those of the PDF",
-        met=not misnumbered,
-        found=f"Not on {_named(misnumbered)}" if misnumbered else "Every page",
-    )
+    yield _required(fits, not outside, "Every page", f"Some is in the margins of {_named(outside)}")
+    yield _required(numbered, not misnumbered, "Every page", f"Not on {_named(misnumbered)}")
 
 
 def _titles(bookmarks: list[pikepdf.OutlineItem]) -> Iterator[str]:

@@ -10,10 +10,7 @@ DRAWN = 1e-4  # of a figure's range: coordinates are stored to six digits
 
 _ABSOLUTE = 1e-8  # a number with no scale of its own may be rounding error alone
 _LAST_DIGITS = 1e-12  # what a sum of many terms keeps of double precision
-_SCORES = {
-    "cross_validation",
-    "validation",
-}  # of prediction: differences of log-likelihoods, which may be rounding alone
+_SCORES = {"cross_validation", "validation"}  # differences of log-likelihoods, which may be rounding alone
 _LOG_LIKELIHOODS = {"loglik", "loglik_difference", "g2", "aic", "aicc", "bic", "g2_without"}
 _LOG_LIKELIHOOD_RANGE = (1e-6, 1e-3)  # they are printed to fixed decimals, whatever their size
 _P_VALUES = {"p", "p_adjusted", "q"}

@@ -7,22 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lrreport.audit.meaning import SECTIONS
 from lrreport.plan.fields import number_in
+from lrreport.plan.schema import SECTIONS
 from lrreport.verification.accuracy import DRAWN, IRREGULAR, RELATIVE, is_irregular, tolerance
 
 _VERDICTS = {
-    "verdict",
-    "relation",
-    "provenance",
-    "calibration",
-    "code",
-    "mode",
-    "timing",
-    "hash",
-    "selected",
-    "outcome",
-}
+    "verdict", "relation", "provenance", "calibration", "code", "mode", "timing", "hash", "selected", "outcome",
+}  # fmt: skip
 _LABELS = ("code", "name", "item", "field", "feature", "section", "analysis", "part", "statistic")  # of a list's item
 
 Place = tuple[str, ...]

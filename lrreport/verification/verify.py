@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from pydantic import ValidationError
@@ -15,8 +15,6 @@ from lrreport.audit.history import parse_history
 from lrreport.audit.paths import lock_path, log_path
 from lrreport.audit.standing import Standing, as_locked
 from lrreport.conduct import conduct
-from lrreport.data.matrix import MATRIX_NAME
-from lrreport.data.sources import FRAME_NAME
 from lrreport.errors import InputError, counted, listing, wrong
 from lrreport.parallel import Workers
 from lrreport.plan.load import LoadedPlan, load_plan
@@ -24,8 +22,8 @@ from lrreport.results.hypotheses import Look
 from lrreport.results.registration import Outcome
 from lrreport.runs import folder as folders
 from lrreport.runs.anonymous import anonymous
-from lrreport.runs.files import digests_of, has_digest
-from lrreport.runs.inputs import Inputs, data_files, main_name
+from lrreport.runs.files import has_digest
+from lrreport.runs.inputs import Inputs
 from lrreport.runs.long_table import LONG_TABLE, long_table
 from lrreport.runs.manifest import (
     LOCK_COPY,
@@ -39,49 +37,15 @@ from lrreport.runs.manifest import (
     sealed,
     versions,
 )
-from lrreport.runs.names import SUBMITTED, submitted_name
+from lrreport.runs.names import SUBMITTED, stored_path
 from lrreport.runs.output import UNRENDERED
-from lrreport.stored import members
 from lrreport.verification.accuracy import IRREGULAR
 from lrreport.verification.agreement import Agreement
+from lrreport.verification.locate import Given, find_inputs, plan_folder
+from lrreport.verification.verdict import Verification
 
-_MOST_SHOWN = 30
 # What file managers, editors and version control leave in any folder that they open.
 _LITTER = re.compile(r"(^|/)(\.|~\$|(thumbs\.db|desktop\.ini)$|__macosx/)|:zone\.identifier$", re.IGNORECASE)
-
-Verdict = Literal["verified", "altered", "not reproduced", "cannot be checked"]
-
-
-@dataclass
-class Verification:
-    """What was found. Any alteration decides the verdict, and a check that could not be made is never a pass."""
-
-    altered: list[str] = field(default_factory=list)
-    not_reproduced: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    data: dict[str | None, Path] = field(default_factory=dict)  # where each of the plan's files was found
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.altered:
-            return "altered"
-        return "not reproduced" if self.not_reproduced else "cannot be checked" if self.unchecked else "verified"
-
-    def __bool__(self) -> bool:
-        return self.verdict == "verified"
-
-    def __repr__(self) -> str:
-        return "\n".join(self.lines())
-
-    def lines(self) -> Iterator[str]:
-        yield self.verdict.upper()
-        parts = {"altered": self.altered, "not reproduced": self.not_reproduced, "cannot be checked": self.unchecked}
-        for kind, found in parts.items():
-            yield from (f"- {kind}: {each}" for each in found[: None if kind == "altered" else _MOST_SHOWN])
-            if kind != "altered" and len(found) > _MOST_SHOWN:
-                yield f"- {len(found) - _MOST_SHOWN:,} more differ"
-        yield from self.notes
 
 
 def verify_folder(
@@ -104,9 +68,9 @@ def verify_folder(
     loaded = None
     if manifest.kind in ("run", "submission", "power") and not spoilt & needed:
         try:
-            loaded = replace(load_plan(_stored(folder, manifest, PLAN_COPY)), folder=_origin(folder, manifest))
+            loaded = replace(load_plan(stored_path(folder, manifest, PLAN_COPY)), folder=plan_folder(folder, manifest))
             with workers:
-                _recompute(folder, manifest, loaded, _Given(data, frame, matrix), workers, found)
+                _recompute(folder, manifest, loaded, Given(data, frame, matrix), workers, found)
         except InputError as error:
             found.unchecked.append(f"the plan does not run here. {error.problems[0]}")
             found.notes += _advice_on_release(manifest)
@@ -156,7 +120,7 @@ def _check_added(folder: Path, manifest: Manifest, found: Verification) -> None:
     beside = [plan, lock_path(plan), log_path(plan)] if manifest.plan_file else []
     inputs = {path.resolve() for path in (*found.data.values(), *beside)}
     if manifest.plan_folder:
-        inputs |= {(_origin(folder, manifest) / name).resolve() for name in manifest.data_sha256}
+        inputs |= {(plan_folder(folder, manifest) / name).resolve() for name in manifest.data_sha256}
     others = tuple(f"{name}/" for name in (folders.EDITED, UNRENDERED) if (folder / name).is_dir())
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
@@ -166,79 +130,8 @@ def _check_added(folder: Path, manifest: Manifest, found: Verification) -> None:
     found.notes += [f"{name} is no part of this run, and was not checked." for name in others]
 
 
-def _origin(folder: Path, manifest: Manifest) -> Path:
-    """What the plan's files were relative to, if the folder has not moved away from it."""
-    return folder / (manifest.plan_folder or "")
-
-
-def _stored(folder: Path, manifest: Manifest, name: str) -> Path:
-    return folder / (submitted_name(name) if manifest.kind == "submission" else name)
-
-
-@dataclass(frozen=True, eq=False)
-class _Given:
-    paths: Sequence[Path]
-    frame: pd.DataFrame | None
-    matrix: object = None
-
-    @property
-    def files(self) -> list[Path]:
-        return [path for path in self.paths if members(path)]
-
-    def candidates(self, name: str, folder: Path, manifest: Manifest) -> list[Path]:
-        """The files that go by a name of the plan: among those given, in the folder, where the plan was, and here."""
-        given = [path if path.is_dir() else path.parent for path in self.paths]
-        places = [place / each for place in given for each in (name, Path(name).name)]
-        places += [folder / manifest.data_copies[name]] if name in manifest.data_copies else []
-        if not any(path.is_dir() and not members(path) for path in self.paths):
-            places += [place / name for place in (_origin(folder, manifest), folder.resolve().parent, folder)]
-            places += [Path(name)] * has_digest(Path(name), manifest.data_sha256.get(name, ""))
-        return [place for place in places if members(place)]
-
-
-def _inputs(folder: Path, manifest: Manifest, loaded: LoadedPlan, given: _Given, found: Verification) -> Inputs | None:
-    """The run's data, or None where they cannot be had."""
-    if manifest.mode == "synthetic":
-        return Inputs(mode="synthetic")
-    plan, main, is_real = loaded.plan, main_name(loaded.plan), manifest.mode == "real"
-    names, spare = (
-        list(manifest.data_sha256 if is_real else dict.fromkeys([main, *data_files(plan.sources)])),
-        given.files,
-    )
-    hashes = {path: set(digests_of(path)) for path in spare}
-    complaints = len(found.altered) + len(found.unchecked)
-    inputs = Inputs(given.frame, manifest.mode, found.data, matrix=given.matrix)
-    supplied, digests = inputs.supplied(plan), inputs.frame_digests(plan)
-    if not plan.data.file and plan.data.table_file and not is_real and not manifest.from_frame:
-        names.remove(main)  # the matrix has its own table
-    for name in sorted(names, key=lambda name: name == main):
-        expected, places = manifest.data_sha256.get(name), given.candidates(name, folder, manifest)
-        if name in supplied:
-            was_supplied = name in (FRAME_NAME, MATRIX_NAME) or (name == main and manifest.from_frame)
-            if was_supplied and is_real and digests[name] != expected:
-                found.altered.append(f"{FRAME_NAME if name == main else name} is not the one that was analysed")
-            continue
-        if name == main and manifest.from_frame:
-            expected, places = None, []
-            found.notes.append("The run read a DataFrame, which a file's hash cannot be compared with.")
-        same = (path for path in (*given.files, *places) if expected in (hashes.get(path) or digests_of(path)))
-        place = next(same, None) if expected else next(iter([*spare[:1] * (name == main), *places]), None)
-        spare = [path for path in spare if not (place and path.samefile(place))]
-        if place:
-            found.data[plan.data.file if name == main else name] = place
-        elif places:
-            found.altered.append(f"the data in {places[0]} are not those that were analysed as {name}")
-            spare = [path for path in spare if not path.samefile(places[0])]
-        elif not (spare and name == main):
-            found.unchecked.append(f"the numbers need the data in {name}. Give them with --data.")
-    found.altered += [f"the data in {path} are not those that were analysed" for path in spare]
-    if len(found.altered) + len(found.unchecked) > complaints:
-        return None
-    return inputs
-
-
 def _recompute(
-    folder: Path, manifest: Manifest, loaded: LoadedPlan, given: _Given, workers: Workers, found: Verification
+    folder: Path, manifest: Manifest, loaded: LoadedPlan, given: Given, workers: Workers, found: Verification
 ) -> None:
     agreement = Agreement(across_releases=manifest.versions["lrreport"] != __version__)
     if manifest.kind == "power":
@@ -248,12 +141,12 @@ def _recompute(
         if LOCK_COPY in manifest.outputs:
             loaded = as_locked(loaded, parse_history((folder / LOCK_COPY).read_bytes(), b""))
         agreement.add(stored, simulate_power(loaded, workers, stored["trials"]).model_dump(mode="json"), (POWER,))
-    elif (inputs := _inputs(folder, manifest, loaded, given, found)) is None:
+    elif (inputs := find_inputs(folder, manifest, loaded, given, found)) is None:
         return
     else:
         standing, stored = None, json.loads((folder / RESULTS).read_bytes())
         if manifest.log:
-            lock, log = (_stored(folder, manifest, name).read_bytes() for name in (LOCK_COPY, LOG_COPY))
+            lock, log = (stored_path(folder, manifest, name).read_bytes() for name in (LOCK_COPY, LOG_COPY))
             history = parse_history(lock, log)
             loaded = as_locked(loaded, history)
             earlier = {key: Outcome(**each) for key, each in stored["registration"]["registered"].items()}
@@ -271,7 +164,7 @@ def _recompute(
             {LONG_TABLE: long_table(stored)} if LONG_TABLE in manifest.outputs and not agreement.differences else {}
         )
         for name, content in (analysed.files | tables).items():
-            if (path := _stored(folder, manifest, name)).is_file():
+            if (path := stored_path(folder, manifest, name)).is_file():
                 agreement.add_table(path.read_bytes(), content, name, 0 if name == LONG_TABLE else IRREGULAR)
     _conclude(agreement, manifest, found)
 

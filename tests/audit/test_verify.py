@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 import lrreport
-from lrreport.runs.manifest import json_bytes, sealed, sha256
+from lrreport.runs.manifest import json_bytes, sealed
+from lrreport.stored import sha256
 from lrreport.verification.agreement import Agreement
 from tests.audit.study import contents, probit
 

@@ -30,6 +30,8 @@ from lrreport.plan.schema.base import Calibration, Deltas, Section, Status
 from lrreport.plan.schema.estimates import Contrast, Means
 from lrreport.plan.schema.models import Model, ModelKeys
 
+Assumption = Literal["at_random", "jump_to_reference", "copy_reference", "copy_increments"]
+
 
 class Missing(Section):
     """What takes the place of missing values. With no key at all, chained equations impute them."""
@@ -38,13 +40,13 @@ class Missing(Section):
     using: Names = ()  # auxiliary columns
     imputed: Label | None = None  # the column that numbers the imputations of a stacked file
     value: Value | None = None
-    assume: Literal["at_random", "jump_to_reference", "copy_reference", "copy_increments"] | None = None
+    assume: Assumption | None = None
     reference: dict[Label, Value] = {}
     method: Literal["multiple", "conditional_mean"] = "multiple"
     delta: dict[Label, dict[Label, Deltas]] = {}
 
     @property
-    def assumption(self) -> Literal["at_random", "jump_to_reference", "copy_reference", "copy_increments"]:
+    def assumption(self) -> Assumption:
         return self.assume or "at_random"
 
     @property
