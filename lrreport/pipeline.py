@@ -184,18 +184,16 @@ def check_plan(loaded: LoadedPlan, inputs: Inputs) -> Checked:
     from lrreport.outline import outline_plan
 
     history, mismatches = None, list[str]()
-    if loaded.path and has_history(loaded.path):
+    if (path := loaded.path) and has_history(path):
         try:
-            history = found if (found := Store(loaded.path).read()).versions else None
+            history = found if (found := Store(path).read()).versions else None
         except BrokenHistory as error:
             mismatches += map(str, error.problems)
         if history:
             loaded = as_locked(loaded, history)
             mismatches += map(change_text, unrecorded(loaded, history, digests_as_recorded(loaded, inputs, history)))
         if history and history.log_is_lost:
-            mismatches.append(
-                f"{log_path(loaded.path)} is missing. Restore it, or every later change counts as post hoc."
-            )
+            mismatches.append(f"{log_path(path)} is missing. Restore it, or every later change counts as post hoc.")
     with located(loaded):
         return Checked(outline_plan(loaded, inputs, history), mismatches)
 

@@ -1,6 +1,5 @@
 """A run's results, and each analysis in them."""
 
-import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,6 +10,7 @@ from lrreport.errors import wrong
 from lrreport.interactive.fit import Fit
 from lrreport.interactive.linked import Link, Linked
 from lrreport.results import power, selection, summaries
+from lrreport.spreadsheet import csv_frame
 
 if TYPE_CHECKING:
     from lrreport.interactive.session import Session
@@ -32,9 +32,7 @@ class Comparison(Linked, records.Comparison):
             return super().to_frame(part)
         if self.features is None:
             raise wrong("This comparison has no table of features.", "Give a matrix, or read its findings.", "part")
-        content = io.BytesIO(self._session.files[self.features.table])
-        names = dict.fromkeys(("level", "feature"), str)
-        return pd.read_csv(content, dtype=names, keep_default_na=False, na_values="")
+        return csv_frame(self._session.files[self.features.table], ("level", "feature"))
 
 
 class TermTable(Linked, selection.TermTable):

@@ -50,6 +50,15 @@ def test_every_figure_of_the_report_is_a_matplotlib_figure(tmp_path, monkeypatch
     assert (table.q <= 0.05).sum() == results.comparisons["main"].features.discoveries
 
 
+def test_the_table_of_features_keeps_names_that_a_spreadsheet_would_run():
+    sheet = pd.DataFrame({"g": list("ab") * 8, "cd4": ["+"] * 8 + ["-"] * 8}, [f"s{k}" for k in range(16)])
+    names = ["-x", "=y", "'z", "007", "NA"]
+    counts = pd.DataFrame(np.random.default_rng(1).poisson(50, (5, 16)), names, sheet.index)
+    found = lrreport.compare("count ~ 1", "count ~ g", sheet, "poisson", matrix=counts, features={"by": "cd4"}, jobs=1)
+    table = found.to_frame("features")
+    assert ({*table.level}, {*table.feature}) == ({"+", "-"}, {*names})
+
+
 def test_three_models_share_their_rows(example):
     data = example("clinics/visits.csv").query("week == 4")
     data = data.assign(baseline=data.baseline.mask(data.baseline > 165))

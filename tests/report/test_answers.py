@@ -76,6 +76,11 @@ def test_non_inferiority_reads_as_shown_though_the_models_do_not_differ(report):
     assert "not show" not in first.partition("Relative fit")[0]
 
 
+def test_a_margin_is_in_the_units_of_the_estimate_beside_it(report):
+    _, rest = report({"relapse": {"contrasts": {"drug": DRUG | {"alternative": "less", "margin": 0.1}}}}, "binomial")
+    assert "in percentage points; one-sided; margin 10 |" in rest
+
+
 def test_a_hazard_ratio_leads_with_each_arms_events_and_the_curves(report):
     first, _ = report({"Surv(months, relapse)": {}}, "cox", diagnostics=True)
     assert "The hazard of relapse was lower on drug than on control: hazard ratio 0." in first

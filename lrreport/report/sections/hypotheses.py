@@ -63,12 +63,13 @@ def _test(results: Results, hypothesis: Hypothesis) -> object:
         name = shared.capital(shared.CALIBRATIONS.get(comparison.calibration or "", "none"))
         first = next((each for each in comparison.contrasts.values() if each.planned), None)
         return joined([name, first and "all" in first.rows and f"estimate: {first.description}"], "; ")
-    margin = contrast.margin is not None and f"margin {exact(contrast.margin)}"
+    scale = Columns(results, comparison).contrast_scale(contrast)
+    margin = contrast.margin is not None and f"margin {exact(scale.factor * contrast.margin)}"
     side = {"two-sided": "", "equivalence": "equivalence"}.get(contrast.alternative, "one-sided")
     own = hypothesis.own_alpha and f"α\u00a0=\u00a0{exact(hypothesis.own_alpha)}"
     at = (f"at {column} {value}" for column, value in contrast.at.items() if not contrast.label)
     row = hypothesis.row != "all" and hypothesis.row
-    units = Columns(results, comparison).contrast_scale(contrast).percent and "in percentage points"
+    units = scale.percent and "in percentage points"
     return joined([joined([contrast.description, *at, row, units], ", "), side, margin, own], "; ")
 
 
