@@ -10,7 +10,6 @@ from lrreport.data.dataset import Dataset
 from lrreport.errors import InputError, listing
 from lrreport.inference.analysis import Analysed, analyse
 from lrreport.inference.hypotheses import family_of, hypotheses_of, with_adjusted
-from lrreport.inference.selection.records import gravest_first
 from lrreport.parallel import Workers
 from lrreport.plan import schema
 from lrreport.plan.checks import plan_problems
@@ -18,7 +17,7 @@ from lrreport.plan.load import LoadedPlan
 from lrreport.plan.schema import SECTIONS
 from lrreport.plan.usage import columns_behind
 from lrreport.results import Results
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, gravest_first
 from lrreport.results.comparison import Comparison
 from lrreport.results.hypotheses import Look
 from lrreport.results.outcome import outcome_of

@@ -18,6 +18,9 @@ Eta = Sequence[Array]
 NegHessian = dict[tuple[int, int], Array]
 """Minus the second derivatives in predictors i ≤ j. A pair that is left out is zero."""
 
+LEAST_LOG_DISPERSION = -7.0
+"""The lowest start for a dispersion whose limit is a simpler family. Below it the gradient all but vanishes."""
+
 Quantity = Callable[[Eta], tuple[Array, Sequence[Array]]]
 """Something to predict for each row, with its slopes in the leading predictors."""
 

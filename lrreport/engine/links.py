@@ -41,6 +41,11 @@ def logit_logs(eta: Array) -> tuple[Array, Array, Array]:
     return log_p, log_q, log_p + log_q
 
 
+def off_the_ends(chance: Array) -> Array:
+    """The nearest numbers strictly between zero and one."""
+    return np.clip(chance, 1e-300, 1 - 2.0**-53)
+
+
 def _probit_logs(eta: Array) -> tuple[Array, Array, Array]:
     tail = special.log_ndtr(-np.abs(eta))
     body, low = np.log1p(-np.exp(tail)), eta < 0

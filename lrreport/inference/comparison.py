@@ -31,14 +31,13 @@ from lrreport.inference.tests.calibration import calibrate
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.syntax import Node
-from lrreport.results.base import Finding, errors_in
+from lrreport.results.base import Finding, errors_in, gravest_first
 from lrreport.results.comparison import Comparison, Variant
 from lrreport.results.data import Balance
 from lrreport.results.fit import Adequacy, CrossCheck
 from lrreport.results.registration import Estimand
 
 _HIGHER_MAXIMUM = 0.01  # a gain in log-likelihood beyond what two optimisers' tolerances explain
-_SEVERITY = {"error": 0, "warning": 1, "note": 2}
 
 Specs = Mapping[str, schema.Contrast]
 Found = tuple[dict[str, Any], list[Finding]]
@@ -216,7 +215,7 @@ def outline(spec: schema.Comparison, pair: Pair, findings: list[Finding]) -> Com
         fits={model.name: stated_fit(model) for model in pair.stated},
         df=nesting.df if nesting and not refused else None,
         calibration_planned=spec.calibration != "auto",
-        findings=sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITY[finding.severity]),
+        findings=gravest_first(findings),
     )
 
 

@@ -23,6 +23,7 @@ _MOST_DRAWN = 6
 _MOST_PROFILED = 24  # coefficients, beside the tested ones
 _OPTION_WORDS = {"restrict": "restriction", "components": "number of components", "truncated": "truncation at"}
 _PEER_ROUNDING = 1e-9  # the share of a log-likelihood that statsmodels can lose, as it does near a dispersion of zero
+_AGREEING_COEFFICIENTS, _AGREEING_LOGLIK = 0.02, 0.01  # the first in standard errors
 _CROSS_CHECK_CELLS = 3_000_000  # of the design; statsmodels holds some twenty copies of it
 
 
@@ -136,8 +137,8 @@ def describe_fit(
     fields: dict[str, Any] = stated_fit(fit.assembled).model_dump() | {
         "objective": compared.assembled.objective,
         "loglik": compared.loglik,
-        "aic": compared.criterion("aic"),
-        "bic": compared.criterion("bic"),
+        "aic": compared.information_criterion("aic"),
+        "bic": compared.information_criterion("bic"),
         "deviance": compared.deviance,
         "converged": compared.converged and fit.converged,
         "coefficients": coefficients,
@@ -225,5 +226,8 @@ def cross_check(fit: Fitted) -> CrossCheck | None:
         by=by,
         loglik_difference=None if behind is None else round(behind, 8) + 0.0,
         coefficient_difference=round(apart, 8),
-        agrees=bool(apart < 0.02 and abs(behind or 0) < max(0.01, _PEER_ROUNDING * abs(fit.maximum))),
+        agrees=bool(
+            apart < _AGREEING_COEFFICIENTS
+            and abs(behind or 0) < max(_AGREEING_LOGLIK, _PEER_ROUNDING * abs(fit.maximum))
+        ),
     )

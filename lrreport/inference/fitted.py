@@ -11,14 +11,17 @@ from lrreport.engine.model import Model, Sample
 from lrreport.engine.newton import inverse_root
 from lrreport.engine.regression import Regression
 from lrreport.engine.separation import Separation
-from lrreport.inference.diagnostics.visits import singular_visit
 from lrreport.inference.fallback import fallen_back, has_fallback, without_fallback
 from lrreport.inference.pair import Pair
 from lrreport.models.assembled import Assembled
+from lrreport.models.dependence.singular import singular_visit
 from lrreport.models.kinds import assemble
 from lrreport.results.base import Finding
 
 _SECOND_START_COST = 5e6  # nominal nanoseconds
+_HIGHER_START, _HIGHER_BRANCH = 1e-8, 1e-6  # gains in log-likelihood that show another maximum
+_SHORTFALL = 1e-4, 1e-11  # by which a larger model may end below the smaller, and as a share of its log-likelihood
+_EXACT_FIT = 1e-13  # the largest residual, as a share of the largest response
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +55,13 @@ class Fitted:
         """The same estimates, to describe other rows by."""
         return self if rows is self.assembled.rows else replace(self, assembled=self.assembled.on(rows))
 
-    def criterion(self, name: str) -> float | None:
+    def information_criterion(self, name: str) -> float | None:
         """AIC, AICc or BIC."""
+        if self.loglik is None or self.assembled.criterion.is_penalised:
+            return None
         size, rows = self.assembled.parameters, self.assembled.observations
         each = {"aic": 2, "bic": np.log(rows), "aicc": 2 * rows / (rows - size - 1) if rows > size + 1 else np.inf}
-        return (
-            None
-            if self.loglik is None or self.assembled.criterion.is_penalised
-            else -2 * self.loglik + each[name] * size
-        )
+        return -2 * self.loglik + each[name] * size
 
     def log_densities(self) -> Array:
         """Each row's part of `loglik`."""
@@ -152,6 +153,7 @@ class Fitted:
         """Why this fit cannot be used."""
         spec, y = self.assembled.spec, self.sample.y
         free_scale = self.assembled.estimates_scale
+        is_log_binomial = (spec.family, spec.link_name) == ("binomial", "log")
         if free_scale and (self.residual_df <= 0 or (spec.family == "gaussian" and self._residuals_vanish(y))):
             cause, remedy = "fits every row exactly, which leaves nothing to estimate the variance from", "fewer terms"
         elif unbounded := self.assembled.unbounded() or singular_visit(self.assembled, converged=self.converged):
@@ -159,19 +161,14 @@ class Fitted:
         elif self.converged:
             return None
         elif spec.parameters and not spec.random:
-            cause, remedy = (
-                "did not reach a maximum from any starting value",
-                "a `start` near the data, or a simpler curve",
-            )
+            cause = "did not reach a maximum from any starting value"
+            remedy = "a `start` near the data, or a simpler curve"
         elif spec.correlation:
             cause, remedy = "has no maximum with a positive definite covariance matrix", "a simpler correlation"
         elif spec.random and spec.zero_inflation:
             cause = "has no maximum that its integral can be trusted at: a group's zeros may be excess ones or come "
             cause, remedy = cause + "from a low mean", "`hurdle`, or a single random intercept"
-        elif not (self.model.family.link.unit_free or self.assembled.is_linear) or (spec.family, spec.link_name) == (
-            "binomial",
-            "log",
-        ):
+        elif not (self.model.family.link.unit_free or self.assembled.is_linear) or is_log_binomial:
             cause = f"has no maximum at which the {spec.link_name} link keeps every fitted mean in range"
             remedy = "the default link, with a contrast on the scale that you need"
         else:
@@ -181,7 +178,7 @@ class Fitted:
 
     def _residuals_vanish(self, y: Array) -> bool:
         assert self.moments is not None
-        return bool(np.abs(y - self.moments[0]).max() <= 1e-13 * np.abs(y).max())
+        return bool(np.abs(y - self.moments[0]).max() <= _EXACT_FIT * np.abs(y).max())
 
 
 def fit_model(assembled: Assembled, start: Array | None = None) -> Fitted:
@@ -194,7 +191,7 @@ def fit_model(assembled: Assembled, start: Array | None = None) -> Fitted:
             others += list(model.starts(sample))[1:]
         for other in others if model.cost < _SECOND_START_COST else ():
             again = model.fit(sample, other)
-            if not fits.converged[0] or again.loglik[0] > fits.loglik[0] + 1e-8:
+            if not fits.converged[0] or again.loglik[0] > fits.loglik[0] + _HIGHER_START:
                 fits = fits.improved(np.arange(1), again)
         edged = not model.family.link.unit_free or assembled.spec.link_name == "log"
         sound = not (edged and assembled.is_plain) or np.isfinite(model.log_densities(fits.theta, sample)).all()
@@ -220,8 +217,9 @@ def fit_pair(pair: Pair) -> tuple[Fitted, Fitted]:
     if "zero" in smaller.model.blocks and larger.separation and pair.nesting.embedding.is_interior:
         # A zero part can separate in several ways. G² must not rest on one that only the larger model happened on.
         back = pair.nesting.embedding.nearest(larger.theta)
-        if (again := fit_model(pair.smaller, back[None])).converged and again.maximum > smaller.maximum + 1e-6:
+        again = fit_model(pair.smaller, back[None])
+        if again.converged and again.maximum > smaller.maximum + _HIGHER_BRANCH:
             smaller, start = again, pair.nesting.embedding.point(again.theta[None])
             larger = max(larger, fit_model(pair.larger, start), key=lambda fit: (fit.converged, fit.maximum))
-    reached = larger.maximum >= smaller.maximum - 1e-4 - 1e-11 * abs(smaller.maximum)
+    reached = larger.maximum >= smaller.maximum - _SHORTFALL[0] - _SHORTFALL[1] * abs(smaller.maximum)
     return smaller, replace(larger, converged=larger.converged and reached)

@@ -18,6 +18,7 @@ from lrreport.inference.intervals.estimates import Estimator, Wanted
 from lrreport.inference.intervals.reference import Hypothesis, Variance
 from lrreport.models.assembled import Assembled
 from lrreport.models.dependence.variances import by_level
+from lrreport.models.families.categories import Categories
 from lrreport.models.families.cox import Cox
 from lrreport.models.part import Predicted
 from lrreport.plan import schema
@@ -81,7 +82,7 @@ def predict(estimator: Estimator, variance: Variance, rows: AnalysisSet, asked: 
         with np.errstate(all="ignore"):
             values, gradients = map(np.concatenate, zip(*_by_row(estimator, rows, predicted, asked), strict=True))
             slopes = slope(values)
-            wanted = partial(_wanted, estimator, rows, predicted, there(values), slopes, gradients, asked)
+            wanted = partial(_wanted, estimator, rows, predicted, there(values), slopes, gradients)
             se, half = _spreads(estimator, variance, wanted, slopes[:, None] * gradients, asked.alpha, predicted)
             if asked.of_new_response:
                 fit = estimator.fit
@@ -140,8 +141,8 @@ def simulated(fit: Fitted, rows: AnalysisSet | None, rng: np.random.Generator, c
         case Call("cbind", (Name(successes), Binary("-"))) if rows is not None:  # only their trials were given
             rows = replace(rows, frame=rows.frame.assign(**{successes: 0.0}))
     y = (model if rows is None else model.on(rows)).model.simulate(fit.theta, rng, count)
-    if model.spec.traits.support == "categories":
-        labels = getattr(model.distribution.origin or model.distribution, "labels")  # noqa: B009
+    if isinstance(model.distribution, Categories):
+        labels = (model.distribution.origin or model.distribution).labels
         return pd.DataFrame(np.array(labels)[y.T.astype(int)], columns=names).astype(pd.CategoricalDtype(labels))
     if y.ndim == 2:
         return pd.DataFrame(y.T, columns=names)
@@ -208,7 +209,6 @@ def _wanted(
     values: Array,
     slopes: Array,
     gradients: Array,
-    asked: Prediction,
     row: int,
 ) -> Wanted:
     further, fit = None, estimator.fit

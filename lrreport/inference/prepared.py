@@ -1,11 +1,13 @@
 """What every kind of analysis offers: it is checked in full before anything is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
+from lrreport.data.analysis_set import AnalysisSet
 from lrreport.inference.context import Context
-from lrreport.results.base import Record
+from lrreport.plan import schema
+from lrreport.results.base import Finding, Record, errors_in, gravest_first
 
 
 @dataclass(frozen=True)
@@ -26,3 +28,19 @@ class Prepared(Protocol):
         """Its record, as far as that can be known without fitting."""
 
     def run(self, context: Context) -> Done: ...
+
+
+def shared_fields(spec: schema.Analysis, rows: AnalysisSet, findings: Iterable[Finding]) -> dict[str, Any]:
+    """Those that the records of tables, searches, candidates and summaries all have."""
+    found = gravest_first(findings)
+    return {
+        "question": spec.question,
+        "verdict": "refused" if errors_in(found) else "valid",
+        "data": spec.data,
+        "where": spec.where and str(spec.where),
+        "unit": rows.unit,
+        "row_count": rows.count,
+        "units": rows.unit_count,
+        "account": list(rows.account),
+        "findings": found,
+    }

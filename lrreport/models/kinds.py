@@ -42,6 +42,11 @@ def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
     return model
 
 
+def revised(model: Assembled, **keys: object) -> Assembled:
+    """The model on the same rows, with these keys of the plan changed."""
+    return assemble(model.name, model.spec.model_copy(update=keys), model.rows) if keys else model
+
+
 def _imported(path: str) -> type:
     module, attribute = path.rsplit(".", 1)
     return getattr(import_module(f"lrreport.models.{module}"), attribute)

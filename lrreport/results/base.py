@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
@@ -58,6 +58,11 @@ class Finding(Record):
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     """Those that refuse an analysis."""
     return [finding for finding in findings if finding.severity == "error"]
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Each only once."""
+    return sorted(dict.fromkeys(findings), key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 class Estimate(Record):

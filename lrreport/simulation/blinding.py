@@ -168,11 +168,9 @@ class _Mask:
     def _following(self, frame: pd.DataFrame) -> set[str]:
         """The columns that follow the allocation. The frame's index is the row of the main file, from 0."""
         assert self.true is not None
-        outcomes, true, units = (
-            suspects(self.blinder.plan, self.source)[1],
-            self.true[frame.index],
-            self.units[frame.index],
-        )
+        outcomes = suspects(self.blinder.plan, self.source)[1]
+        true = self.true[frame.index]
+        units = self.units[frame.index]
         compared = np.arange(len(frame)) if self.is_crossover else units
         found = {name for name in frame.columns if follows(frame[name], true, compared, is_outcome=name in outcomes)}
         if self.is_crossover:  # a unit's sequence gives the allocation only together with the period

@@ -50,7 +50,7 @@ class Truth:
         try:
             with np.errstate(all="ignore"):
                 if isinstance(family, Censored):
-                    values = eta[0] + family.sigma(eta) * family.outlived(rng.standard_exponential(shape))
+                    values = eta[0] + family.sigma(eta) * family.inverse_hazard(rng.standard_exponential(shape))
                     values = values if self.model.spec.family == "gaussian" else np.exp(values)
                 else:
                     values = family.simulate(eta, rng, shape)

@@ -7,7 +7,7 @@ from scipy import special
 
 from lrreport.arrays import Array
 from lrreport.engine.family import Dispersed, Eta, Terms
-from lrreport.engine.links import logit_logs
+from lrreport.engine.links import logit_logs, off_the_ends
 from lrreport.engine.special import stirling
 
 
@@ -49,7 +49,7 @@ class Beta(Dispersed):
 
     def simulate(self, eta: Eta, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
         # With a shape far below one, a draw can round to an end of the range, where the density is infinite.
-        return np.clip(rng.beta(*self._shapes(eta), shape), 1e-300, 1 - 2.0**-53)
+        return off_the_ends(rng.beta(*self._shapes(eta), shape))
 
     def cumulative(self, y: Array, eta: Eta) -> tuple[Array, Array]:
         below = special.betainc(*self._shapes(eta), y)
@@ -60,7 +60,7 @@ class Beta(Dispersed):
         return mean, mean * (1 - mean) * special.expit(eta[1])
 
     def _shapes(self, eta: Eta) -> tuple[Array, Array]:
-        mean, precision = np.clip(self.link.inverse(eta[0]), 1e-300, 1 - 2.0**-53), np.exp(-eta[1])
+        mean, precision = off_the_ends(self.link.inverse(eta[0])), np.exp(-eta[1])
         return precision * mean, precision * (1 - mean)
 
 

@@ -9,8 +9,8 @@ from scipy import special
 from lrreport.arrays import Array
 from lrreport.engine.families.binomial import Binomial
 from lrreport.engine.families.counts import gamma_ratio
-from lrreport.engine.family import Dispersed, Eta, Terms
-from lrreport.engine.links import logit_logs
+from lrreport.engine.family import LEAST_LOG_DISPERSION, Dispersed, Eta, Terms
+from lrreport.engine.links import logit_logs, off_the_ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class BetaBinomial(Dispersed):
         return np.full((1, 1), np.log(0.1)) if index else self.binomial.guess(y, eta, index)
 
     def simulate(self, eta: Eta, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-        mean = np.clip(self.link.inverse(eta[0]), 1e-300, 1 - 2.0**-53)
+        mean = off_the_ends(self.link.inverse(eta[0]))
         chance = rng.beta(_shape(np.log(mean) - eta[1]), _shape(np.log1p(-mean) - eta[1]), shape)
         return rng.binomial(np.rint(self._size).astype(np.int64), chance).astype(float)
 
@@ -79,7 +79,7 @@ class BetaBinomial(Dispersed):
         return self.binomial.recession_signs(y)
 
     def floors(self) -> dict[int, float]:
-        return {} if self.known else {1: -7.0}
+        return {} if self.known else {1: LEAST_LOG_DISPERSION}
 
 
 def _shape(logarithm: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array, snapped
-from lrreport.engine.family import Dispersed, Eta, Linked, Terms
+from lrreport.engine.family import LEAST_LOG_DISPERSION, Dispersed, Eta, Linked, Terms
 from lrreport.engine.special import log_factorial, stirling
 
 
@@ -108,7 +108,7 @@ class NegativeBinomial(Count, Dispersed):
         return 2 * (special.rel_entr(y, mean) - (y + size) * np.log1p((y - mean) / (mean + size)))
 
     def floors(self) -> dict[int, float]:
-        return {} if self.known else {1: -7.0}
+        return {} if self.known else {1: LEAST_LOG_DISPERSION}
 
 
 def gamma_ratio(y: Array, size: Array) -> tuple[Array, Array, Array]:

@@ -37,11 +37,11 @@ class Censored(Family):
     distribution: ClassVar[Link]  # its inverse is the distribution function of Z
 
     @abstractmethod
-    def reached(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
-        """The log density of Z where `exact` is 1 and its log survival where it is 0, the slope, and minus the bend."""
+    def standard_terms(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
+        """g, g′ and −g″, where g is the log density of Z if `exact` is 1 and its log survival if that is 0."""
 
     @abstractmethod
-    def outlived(self, hazard: Array) -> Array:
+    def inverse_hazard(self, hazard: Array) -> Array:
         """The z at which the cumulative hazard of Z has this value."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class Censored(Family):
         return Terms(value, score, neg_hessian)
 
     def _at(self, z: Array, exact: Array | float) -> Standard:
-        value, slope, bend = self.reached(z, exact)
+        value, slope, bend = self.standard_terms(z, exact)
         mixed = z * bend - slope
         return Standard(value, slope, z * slope, bend, mixed, z * mixed)
 
@@ -129,7 +129,7 @@ class Censored(Family):
         hazard = rng.standard_exponential(shape)
         if self.observed.late:
             hazard += self.hazard_to(self.observed.entry, eta)
-        return self.observed.watch(eta[0] + self.sigma(eta) * self.outlived(hazard), rng)
+        return self.observed.watch(eta[0] + self.sigma(eta) * self.inverse_hazard(hazard), rng)
 
     def cumulative(self, y: Array, eta: Eta) -> tuple[Array, Array]:
         entered = self.hazard_to(self.observed.entry, eta)
@@ -149,11 +149,11 @@ class Weibull(Censored):
 
     distribution = link_named("cloglog")
 
-    def reached(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
+    def standard_terms(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
         hazard = np.exp(z)
         return exact * z - hazard, exact - hazard, hazard
 
-    def outlived(self, hazard: Array) -> Array:
+    def inverse_hazard(self, hazard: Array) -> Array:
         return np.log(hazard)
 
     def log_moment(self, sigma: Array) -> tuple[Array, Array]:
@@ -164,13 +164,13 @@ class Weibull(Censored):
 class Logistic(Censored):
     distribution = link_named("logit")
 
-    def reached(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
+    def standard_terms(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
         odds = np.exp(np.minimum(z, 700))
         total, power = 1 + odds, 1 + exact
         failed = power * odds / total
         return exact * z - power * np.maximum(np.log(total), z), exact - failed, failed / total
 
-    def outlived(self, hazard: Array) -> Array:
+    def inverse_hazard(self, hazard: Array) -> Array:
         return hazard + np.log(-np.expm1(-hazard))
 
     def log_moment(self, sigma: Array) -> tuple[Array, Array]:
@@ -182,7 +182,7 @@ class Logistic(Censored):
 class Normal(Censored):
     distribution = link_named("probit")
 
-    def reached(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
+    def standard_terms(self, z: Array, exact: Array | float) -> tuple[Array, Array, Array]:
         z, exact = np.broadcast_arrays(z, exact)
         value, slope, bend = -0.5 * (z * z + np.log(2 * np.pi)), -z, np.ones(z.shape)
         censored = np.flatnonzero(exact == 0)
@@ -193,7 +193,7 @@ class Normal(Censored):
             whole.put(censored, part)
         return value, slope, bend
 
-    def outlived(self, hazard: Array) -> Array:
+    def inverse_hazard(self, hazard: Array) -> Array:
         return -special.ndtri_exp(-hazard)
 
     def log_moment(self, sigma: Array) -> tuple[Array, Array]:

@@ -52,10 +52,8 @@ class AdaptiveOrder(Quadrature):
         allowed = min(max(np.sqrt(tolerance), 5e-8 * self.observations), 0.003)
         with np.errstate(all="ignore"):
             for piece in pieces(len(theta), self.width):
-                members, (inner, copies) = (
-                    np.arange(piece.start, piece.stop),
-                    split_weights(sample.take(piece), self),
-                )
+                members = np.arange(piece.start, piece.stop)
+                (inner, copies) = split_weights(sample.take(piece), self)
                 mode = plain.mode(theta[piece], inner, start[piece])[0]
                 value = plain.nodes(mode, inner, first).value
                 times = np.broadcast_to(1 if copies is None else copies, value.shape)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from lrreport.arrays import Array, pieces
 
@@ -105,6 +106,4 @@ class Hinges:
 
         This is Rice's bound on the crossings of a Gaussian process, with the arc as its length: it errs upwards.
         """
-        from scipy.special import chdtrc
-
-        return float(chdtrc(1, statistic) + self.arc[-1] / np.pi * np.exp(-statistic / 2))
+        return float(special.chdtrc(1, statistic) + self.arc[-1] / np.pi * np.exp(-statistic / 2))

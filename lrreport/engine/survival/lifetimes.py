@@ -18,7 +18,7 @@ _WEIGHTS = np.pi * np.cosh(_STEPS) * _NODES * _NODES[::-1] * (_STEPS[1] - _STEPS
 
 
 def median_time(family: Censored, eta: Eta) -> Prediction:
-    stretch = family.sigma(eta) * family.outlived(np.log(2))
+    stretch = family.sigma(eta) * family.inverse_hazard(np.log(2))
     median = np.exp(eta[0] + stretch)
     return median, [median, median * stretch]
 
@@ -32,14 +32,14 @@ def mean_time(family: Censored, eta: Eta) -> Prediction:
 
 def survival_at(family: Censored, time: float, eta: Eta) -> Prediction:
     z, sigma = _standardised(family, time, eta)
-    log_survival, slope, _ = family.reached(z, 0.0)
+    log_survival, slope, _ = family.standard_terms(z, 0.0)
     survival = np.exp(log_survival)
     return survival, [-survival * slope / sigma, -survival * slope * z]
 
 
 def hazard_at(family: Censored, time: float, eta: Eta) -> Prediction:
     z, sigma = _standardised(family, time, eta)
-    _, slope, bend = family.reached(z, 0.0)
+    _, slope, bend = family.standard_terms(z, 0.0)
     hazard, rise = -slope / (sigma * time), bend / (sigma * time)
     return hazard, [-rise / sigma, -rise * z - hazard]
 
@@ -53,11 +53,11 @@ def weibull_log_hazard(eta: Eta) -> Prediction:
 def restricted_mean(family: Censored, time: float, eta: Eta) -> Prediction:
     """E min(T, time) = time · S(time) + ∫ Q(p) dp over p from 0 to F(time), where Q is the quantile function."""
     limit, sigma = _standardised(family, time, eta)
-    log_survival = family.reached(limit, 0.0)[0]
+    log_survival = family.standard_terms(limit, 0.0)[0]
     failed = np.maximum(family.distribution.inverse(limit), 1e-200)
     total, stretched = np.zeros(limit.shape), np.zeros(limit.shape)
     for piece in pieces(len(_NODES), limit.size):
-        z = np.minimum(family.outlived(-np.log1p(-np.multiply.outer(_NODES[piece], failed))), limit)
+        z = np.minimum(family.inverse_hazard(-np.log1p(-np.multiply.outer(_NODES[piece], failed))), limit)
         parts = np.multiply.outer(_WEIGHTS[piece], failed) * np.exp(eta[0] + sigma * z)
         total += parts.sum(axis=0)
         stretched += (parts * z).sum(axis=0)

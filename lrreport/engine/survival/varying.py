@@ -46,10 +46,8 @@ class _Chances:
         self.model, self.sets = model, model.risk_sets(sample, count)
         self.times = columns.of_slots[:, model.like_observed(self.sets.y, self.sets.shape[1])].swapaxes(0, 1)
         self.by_column = self.times[:, columns.function]  # g, (members, columns, slots)
-        beta, steady = (
-            np.broadcast_to(columns.shift + theta @ columns.transform.T, (count, len(columns.shift))),
-            model.steady,
-        )
+        beta = np.broadcast_to(columns.shift + theta @ columns.transform.T, (count, len(columns.shift)))
+        steady = model.steady
         self.eta = model.lowered(np.broadcast_to(model.steady_eta(theta), (count, model.rows)))
         self.risk, self.effects = sample.weigh(np.exp(self.eta)), beta[:, ~steady, None] * self.by_column[:, ~steady]
         self.ceiling = np.einsum("mcs,c->ms", np.abs(self.effects), np.abs(model.kinds).max(axis=1))

@@ -15,7 +15,7 @@ from lrreport.inference.intervals.estimates import Estimator
 from lrreport.models.assembled import Assembled
 from lrreport.models.families.cox import Cox
 from lrreport.models.families.timed import Timed
-from lrreport.models.kinds import assemble
+from lrreport.models.kinds import revised
 from lrreport.plan import schema
 from lrreport.plan.syntax import Name, columns_in
 from lrreport.results.base import Estimate
@@ -52,7 +52,7 @@ def with_own_baselines(model: Assembled, spec: schema.Contrast) -> Assembled:
     if not added:
         return model
     stratified = replace(formula, strata=(*formula.strata, *added))
-    return assemble(model.name, model.spec.model_copy(update={"formula": stratified}), model.rows)
+    return revised(model, formula=stratified)
 
 
 def estimator_for(spec: schema.Contrast, estimator: Estimator) -> Estimator:
@@ -99,16 +99,8 @@ def kaplan_meier_rows(model: Assembled, spec: schema.Contrast, targets: Targets,
 
     Greenwood's variance gives Wald limits where the rows are independent and unweighted.
     """
-    if (
-        not spec.compare
-        or not isinstance(timed := model.distribution, Timed)
-        or spec.quantity
-        not in (
-            "survival",
-            "restricted_mean",
-            "median",
-        )
-    ):
+    is_read = spec.quantity in ("survival", "restricted_mean", "median")
+    if not (spec.compare and is_read) or not isinstance(timed := model.distribution, Timed):
         return {}
     frame, times = model.rows.frame, timed.times
     variable, values, at = settings_of(spec, frame)

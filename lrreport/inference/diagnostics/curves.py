@@ -142,10 +142,8 @@ def _calibration(fit: Fitted, trials: Array, simulated: Array | None) -> Curve:
         spread = np.sqrt(fit.scale * np.bincount(bins, weights**2 / rows.copies * given)) / sizes
     lower, upper = expected - 1.96 * spread, expected + 1.96 * spread
     if fit.model.family.discrete:
-        lower, upper = (
-            np.maximum(lower, 0),
-            np.minimum(upper, 1 if isinstance(fit.assembled.family, Binomial) else np.inf),
-        )
+        lower = np.maximum(lower, 0)
+        upper = np.minimum(upper, 1 if isinstance(fit.assembled.family, Binomial) else np.inf)
     return Curve(x=expected.tolist(), y=observed.tolist(), lower=lower.tolist(), upper=upper.tolist())
 
 

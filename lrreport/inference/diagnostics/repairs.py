@@ -15,7 +15,7 @@ from lrreport.errors import InputError, listing
 from lrreport.inference.diagnostics.adequacy import LINK, SHAPE, spline_in
 from lrreport.inference.pair import Pair, prepare_pair
 from lrreport.inference.tested import Tested
-from lrreport.models.kinds import assemble
+from lrreport.models.kinds import revised
 from lrreport.plan import schema
 from lrreport.plan.families import FAMILIES, LinkName
 from lrreport.plan.formula import Formula
@@ -103,7 +103,7 @@ def _better_link(tested: Tested) -> LinkName | None:
     maxima: dict[LinkName, float] = {}
     for link in FAMILIES[larger.spec.family].links:
         with suppress(InputError):  # the link cannot take this response
-            other = assemble(larger.name, larger.spec.model_copy(update={"link": link}), larger.rows)
+            other = revised(larger, link=link)
             if (fits := other.model.fit(other.sample)).converged[0]:
                 maxima[link] = float(fits.loglik[0])
     best = max(maxima, key=maxima.__getitem__, default=None)

@@ -14,7 +14,7 @@ from lrreport.errors import InputError
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.held_out.folds import Folds
 from lrreport.models.assembled import Assembled
-from lrreport.models.kinds import assemble
+from lrreport.models.kinds import assemble, revised
 from lrreport.plan import schema
 from lrreport.plan.syntax import Call, walk
 
@@ -22,6 +22,9 @@ Choice = Callable[[Assembled, Sample], tuple[Array, Array]]
 """Picks a part of a model for each member of a sample: a start, and the projector of the directions that it keeps."""
 
 _LOOSE = 1e-6
+_FURTHER_FALL = 0.05, 1e-4  # of a block's log density from a loose fit to an exact one, and as a share of it
+_NO_INFORMATION = 1e-10  # of a row, on average, in a direction that the training rows leave undetermined
+_ALONG = 1e-3  # a row's part in such a direction, above which it cannot be predicted
 _LEARNING_COST = 4e6  # nominal nanoseconds to build a design
 
 
@@ -53,9 +56,7 @@ def objection(model: Assembled) -> str | None:
 
 def by_likelihood(model: Assembled) -> Assembled:
     """The model with maximum likelihood in place of REML, whose objective is no density of the response."""
-    if model.spec.estimation != "reml":
-        return model
-    return assemble(model.name, model.spec.model_copy(update={"estimation": "ml"}), model.rows)
+    return revised(model, estimation="ml") if model.criterion.is_restricted else model
 
 
 def learns_from_rows(spec: schema.Model) -> bool:
@@ -101,8 +102,8 @@ def _not_estimable(model: Assembled, kept: Array) -> Array:
     unseen = np.zeros(kept.shape, dtype=bool)
     for basis in {id(design): design.basis for design in model.designs.values() if design.rank}.values():
         values, vectors = np.linalg.eigh(CrossProduct(basis, basis)(kept))
-        for member in np.flatnonzero(values[:, 0] < (least := 1e-10 * len(model.rows))):
-            unseen[member] |= (np.abs(vectors[member][:, values[member] < least].T @ basis) > 1e-3).any(axis=0)
+        for member in np.flatnonzero(values[:, 0] < (least := _NO_INFORMATION * len(model.rows))):
+            unseen[member] |= (np.abs(vectors[member][:, values[member] < least].T @ basis) > _ALONG).any(axis=0)
     return unseen
 
 
@@ -155,7 +156,8 @@ def _predict(
     with np.errstate(all="ignore"):
         before, after = (scored.model.log_densities(fits.theta, Sample(scored.sample.y)) for fits in (near, nearer))
         first, second = (sum_by(blocks, each.T).T for each in (before, after))
-        impossible = ~(first - second < 0.05 + 1e-4 * np.abs(second))[:, blocks] | ~np.isfinite(after)
+        has_settled = first - second < _FURTHER_FALL[0] + _FURTHER_FALL[1] * np.abs(second)
+        impossible = ~has_settled[:, blocks] | ~np.isfinite(after)
     jacobian, fitted = scored.response.log_jacobian, nearer.converged[:, None]
     densities = np.where(np.isnan(after), -np.inf, after) + (0 if jacobian is None else jacobian)
     return np.where(fitted, densities, np.nan), impossible & fitted

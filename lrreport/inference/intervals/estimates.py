@@ -122,10 +122,8 @@ class Estimator:
         if variance == "robust" and isinstance(self.sandwich, Sandwich):
             beyond = np.bincount(self.blocks, wanted.further[1]) if wanted.further else 0
             parts = self.sandwich.parts(line)[:, 0] + beyond
-            se, df = (
-                np.sqrt(self.sandwich.spread(parts[:, None])[0, 0]),
-                self.sandwich.df(line) if line.any() else np.inf,
-            )
+            se = np.sqrt(self.sandwich.spread(parts[:, None])[0, 0])
+            df = self.sandwich.df(line) if line.any() else np.inf
             if wanted.further and isinstance(self.sandwich, Stratified):
                 df = min(df, self.sandwich.design_df)
             elif wanted.further:  # CR2 sees only θ, so two estimated curves cost what two means do in a t test of units

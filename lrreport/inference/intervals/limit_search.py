@@ -5,6 +5,11 @@ import numpy as np
 _MOST_STEPS = 20
 _MOST_FAILURES = 3
 _STALLED = 1e-2  # a last move below this share of the whole way
+_REACHED = 1e-3  # the distance from the goal, in the signed root, at which a search ends
+_NARROWEST = 1e-3  # bracket, in strides
+_NO_PULL = 1e-6  # in strides, below which a profile is level
+_NO_FALL = 1e-3  # a signed root below which it has not fallen
+_OPEN_IF_LEVEL, _OPEN_IF_NO_FALL = 5, 20  # strides, after which such a profile is taken never to reach the goal
 
 
 class LimitSearch:
@@ -41,12 +46,13 @@ class LimitSearch:
             estimate = value + (side * self.goal - root) / slope
             newton = (estimate + pull * side * self.goal / root - self.centre) / self.stride
         self.seen.append((value, root))
-        short, level = side * root < self.goal, abs(pull / self.stride) < 1e-6
+        short, level = side * root < self.goal, abs(pull / self.stride) < _NO_PULL
         self.near, self.far = (self.distance, self.far) if short else (self.near, self.distance)
-        beyond = short and self.distance > (5 if level else 20 if abs(root) < 1e-3 else self.farthest)
+        farthest = _OPEN_IF_LEVEL if level else _OPEN_IF_NO_FALL if abs(root) < _NO_FALL else self.farthest
+        beyond = short and self.distance > farthest
         if short and self.distance >= self.room:
             self.limit = self.floor
-        elif abs(side * root - self.goal) < 1e-3:
+        elif abs(side * root - self.goal) < _REACHED:
             self.limit = estimate
         elif beyond and abs(pull / self.stride) <= self.distance / 2:
             self.limit = side * np.inf
@@ -65,7 +71,7 @@ class LimitSearch:
 
     def _is_lost(self) -> bool:
         failures = sum(np.isnan(root) for _, root in self.seen)
-        return failures >= _MOST_FAILURES or len(self.seen) >= _MOST_STEPS or not self.far - self.near > 1e-3
+        return failures >= _MOST_FAILURES or len(self.seen) >= _MOST_STEPS or not self.far - self.near > _NARROWEST
 
     def _next(self, newton: float) -> float:
         """Newton's proposal where it stays inside the bracket and is no wild leap; else halve or widen the bracket."""

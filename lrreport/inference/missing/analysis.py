@@ -100,11 +100,9 @@ def _by_rubin(
     imputed = {fit: ImputedFits(fit, sets[0], context) for fit in dict.fromkeys([*first.fits, *first.reported])}
     estimators = tuple(Rubin(fit, first.pair.blocks, reference, imputed=imputed[fit]) for fit in first.reported)
     assert first.pair.nesting is not None
-    compared, alpha, supplied = (
-        [imputed[fit] for fit in first.fits],
-        context.settings.alpha,
-        incomplete.method == "supplied",
-    )
+    compared = [imputed[fit] for fit in first.fits]
+    alpha = context.settings.alpha
+    supplied = incomplete.method == "supplied"
     test, reason = pooled_test(
         first.pair.nesting, compared, estimators[1], planned, alpha, robust=robust, supplied=supplied
     )

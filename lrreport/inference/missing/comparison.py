@@ -43,10 +43,8 @@ class IncompleteComparison(PreparedComparison):
         if main.is_pooled:
             return Done(self._pooled(pool(main, self.spec.calibration, context), context))
         headline = calibrate(self.pair, self.spec.calibration, context)
-        done, found = (
-            replace(self, pair=headline.pair)._recorded(headline, context),
-            {"missing": describe_missing(main)},
-        )
+        done = replace(self, pair=headline.pair)._recorded(headline, context)
+        found = {"missing": describe_missing(main)}
         if main.filled.gaps and main.observed and not headline.refused:
             observed = calibrate(main.observed, self.spec.calibration, context.without_diagnostics())
             specs = effects.contrasts_or_defaults(self.contrasts, self.pair, context.settings)

@@ -164,10 +164,8 @@ class Outcome:
         return Varying.of(self.model.model, self.model.response.y)
 
     def moving(self, rows: Array) -> Moving:
-        repeater, slopes = (
-            Repeater(self.rows.take(rows), self.names, self.followers),
-            (g.designs for _, g in self._places),
-        )
+        repeater = Repeater(self.rows.take(rows), self.names, self.followers)
+        slopes = (g.designs for _, g in self._places)
         return Moving(self.model, self.filled.take(rows), repeater, [*self.incomplete, *self.followers], list(slopes))
 
     def start(self, chains: int, rng: np.random.Generator) -> OutcomeState:

@@ -28,7 +28,7 @@ from lrreport.inference.contrasts.groups import covariates_of, sources
 from lrreport.inference.missing.completed import Completed
 from lrreport.inference.missing.roles import solved
 from lrreport.models.assembled import Assembled
-from lrreport.models.kinds import assemble
+from lrreport.models.kinds import revised
 from lrreport.plan import schema
 from lrreport.plan.formula import Formula
 from lrreport.plan.syntax import Call, Name
@@ -134,10 +134,8 @@ class Visits:
         """
         mean, count = model.predictors["mean"], len(theta)
         columns = np.broadcast_to(mean.basis, (mean.size, self.seen.size)).T.reshape(*self.seen.shape, -1)
-        information, without = (
-            np.zeros((count, mean.size, mean.size)),
-            np.full(count, -1) if without is None else without,
-        )
+        information = np.zeros((count, mean.size, mean.size))
+        without = np.full(count, -1) if without is None else without
         weighted = np.zeros((len(ys), count, *self.seen.shape))
         for group, own, _ in self._matrices(theta):
             used, precision = np.flatnonzero(group.seen | (not observed)), np.zeros_like(own)
@@ -211,8 +209,7 @@ def _imputing(larger: Assembled, using: Sequence[str]) -> Assembled:
     time = Name(spec.correlation.time)
     visit = time if larger.rows.frame[time.name].dtype != float else Call("factor", (time,))
     terms = tuple(term for name in using for term in ((Name(name),), (Name(name), visit)))
-    changed = spec.model_copy(update={"formula": spec.formula.plus(Formula(None, terms)), "restrict": ()})
-    return assemble(larger.name, changed, larger.rows) if using else larger
+    return revised(larger, formula=spec.formula.plus(Formula(None, terms)), restrict=()) if using else larger
 
 
 def _in_reference(model: Assembled, reference: dict[str, float | str]) -> AnalysisSet:

@@ -10,10 +10,12 @@ from lrreport.errors import counted
 from lrreport.models.assembled import Assembled
 from lrreport.plan.schema import Data
 from lrreport.plan.syntax import Call, Name, Node, children, columns_in
+from lrreport.plan.usage import columns_behind
 from lrreport.results.base import Finding
 
 _SAME_ORDER = 0.999  # a rank correlation with the time above this marks a copy of it, in other units or rounded
 _FEWEST_TIMES = 15  # distinct ones, below which such a correlation could be chance or design
+_ROWS_COMPARED = 5000  # the first, which are enough to show a copy
 _MANY_SETS = 10
 _SMALL_SET = 10  # observations. With m in each set, a log odds ratio is too large by about 1 / (m − 1)
 _BIASED_BY_SETS = ("binomial", "quasibinomial", "beta_binomial", "ordinal", "multinomial", "cox", "fine_gray")
@@ -48,8 +50,7 @@ def outcome_as_covariate(model: Assembled) -> list[Finding]:
 
 def _file_columns(data: Data, names: Iterable[str]) -> set[str]:
     """The columns of the files from which `names` are derived."""
-    derived = (_file_columns(data, columns_in(data.derive[name])) if name in data.derive else {name} for name in names)
-    return set().union(*derived)
+    return columns_behind(data, names) - data.derive.keys()
 
 
 def _is_split(model: Assembled, start: Node, parts: list[Node], functions: list[Node]) -> bool:
@@ -84,11 +85,11 @@ def _is_split(model: Assembled, start: Node, parts: list[Node], functions: list[
 
 
 def _copy_of_time(model: Assembled, names: Iterable[str]) -> str | None:
-    frame, times = model.rows.frame, pd.Series(model.response.observed[:5000])
+    frame, times = model.rows.frame, pd.Series(model.response.observed[:_ROWS_COMPARED])
     if times.nunique() < _FEWEST_TIMES:
         return None
     ranks = times.rank().to_numpy()
-    heads = {name: frame[name].iloc[:5000] for name in names if frame[name].dtype == float}
+    heads = {name: frame[name].iloc[:_ROWS_COMPARED] for name in names if frame[name].dtype == float}
     varying = (name for name, head in heads.items() if head.nunique() > 1)
     return next((name for name in varying if abs(np.corrcoef(heads[name].rank(), ranks)[0, 1]) > _SAME_ORDER), None)
 

@@ -99,9 +99,7 @@ def _effects(smaller: Assembled, larger: Assembled) -> Extension:
     if (inclusion := random_structure.find_inclusion(inner, outer)) is None:
         return unknown("their random effects enter means of different forms") if larger.curve else NO
     assert larger.effects is not None
-    restrictions = random_structure.restrictions(inclusion, larger.effects.spread_over(larger), smaller.name)
-    completion = inclusion.completion(smaller.model.blocks, larger.model.blocks)
-    return Extension(restrictions, inclusion.boundaries, completions=(completion,))
+    return larger.effects.extension(inclusion, smaller, larger)
 
 
 def _in_the_mean(model: Assembled) -> list[Factor]:

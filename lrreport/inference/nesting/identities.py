@@ -26,7 +26,7 @@ from lrreport.models.extension import (
     translated,
     unknown,
 )
-from lrreport.models.kinds import assemble
+from lrreport.models.kinds import revised
 from lrreport.plan.syntax import Call, Node
 from lrreport.results.comparison import Restriction
 
@@ -41,7 +41,7 @@ _NEGATIVE_BINOMIALS = {"negative_binomial": 1, "negative_binomial_1": 0}  # the 
 
 def in_like_form(model: Assembled, other: Assembled) -> Assembled:
     """`model` as it is best compared with `other`."""
-    return integrated_alike(_with_keys(model, _as_other_family(model, other)), [other])
+    return integrated_alike(revised(model, **_as_other_family(model, other)), [other])
 
 
 def integrated_alike(model: Assembled, others: Sequence[Assembled]) -> Assembled:
@@ -50,15 +50,11 @@ def integrated_alike(model: Assembled, others: Sequence[Assembled]) -> Assembled
         return model
     points = [each.spec.quadrature for each in others if each.spec.quadrature and _by_quadrature(each)]
     points += [1 for each in others if getattr(each.model, "is_approximate", False)]  # Laplace's approximation
-    return _with_keys(model, {"quadrature": min(points)} if points else {})
+    return revised(model, quadrature=min(points)) if points else model
 
 
 def _by_quadrature(model: Assembled) -> bool:
     return hasattr(model.model, "points")
-
-
-def _with_keys(model: Assembled, keys: dict[str, object]) -> Assembled:
-    return assemble(model.name, model.spec.model_copy(update=keys), model.rows) if keys else model
 
 
 def _as_other_family(model: Assembled, other: Assembled) -> dict[str, object]:

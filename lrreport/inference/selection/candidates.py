@@ -20,9 +20,9 @@ from lrreport.inference.nesting.comparability import check_comparable
 from lrreport.inference.nesting.covariates import outcome_as_covariate
 from lrreport.inference.nesting.identities import integrated_alike
 from lrreport.inference.pair import pair_of
-from lrreport.inference.prepared import Done
+from lrreport.inference.prepared import Done, shared_fields
 from lrreport.inference.selection.alone import fitted_alone, pair_with_itself
-from lrreport.inference.selection.records import no_criterion, on_common_rows, shared_fields
+from lrreport.inference.selection.records import no_criterion, on_common_rows
 from lrreport.inference.tests import conditions
 from lrreport.models.assembled import Assembled
 from lrreport.plan import schema
@@ -32,6 +32,7 @@ from lrreport.results.comparison import Contrast
 from lrreport.results.selection import Candidate, Candidates
 
 _CRITERIA = ("aic", "aicc", "bic")
+_SAME_FIT = 5e-8  # a difference of log-likelihoods
 _REMEDIES = {
     "dependence": "Give every model a random effect for the unit.",
     "overdispersion": "Add a candidate that has a dispersion.",
@@ -63,7 +64,7 @@ class PreparedCandidates:
         fits = [fit_model(model) for model in self.compared]
         if failures := [fit.failure for fit in fits if fit.failure]:
             return Done(self.outline(context, *failures))
-        values = np.array([fit.criterion(self.spec.criterion) for fit in fits])
+        values = np.array([fit.information_criterion(self.spec.criterion) for fit in fits])
         if np.isinf(values).all():
             return Done(self.outline(context, _TOO_FEW_ROWS))
         best = fits[values.argmin()]
@@ -79,7 +80,7 @@ class PreparedCandidates:
                 fit=outline.models[fit.name].fit,
                 parameters=fit.assembled.parameters,
                 loglik=fit.loglik,
-                **{criterion: fit.criterion(criterion) for criterion in _CRITERIA},
+                **{criterion: fit.information_criterion(criterion) for criterion in _CRITERIA},
                 delta=value - values.min(),
                 weight=weight,
             )
@@ -155,7 +156,7 @@ def _overconfident(finding: Finding) -> Finding:
 def _repeats(fits: list[Fitted]) -> Iterator[Finding]:
     for first, second in combinations(fits, 2):
         alike = first.assembled.parameters == second.assembled.parameters
-        if alike and abs(first.criterion("aic") - second.criterion("aic")) < 1e-7:  # type: ignore[operator]
+        if alike and abs(first.loglik - second.loglik) < _SAME_FIT:  # type: ignore[operator]
             yield Finding(
                 code="indistinguishable",
                 severity="warning",

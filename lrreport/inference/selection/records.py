@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, get_args
 
-from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.dataset import Dataset
 from lrreport.errors import placed, wrong
 from lrreport.inference.counted import obstacle_in_analysis
@@ -14,11 +12,7 @@ from lrreport.models.assembled import Assembled
 from lrreport.plan import schema
 from lrreport.plan.formula import Term
 from lrreport.plan.load import LoadedPlan
-from lrreport.results.base import Finding, Severity
-
-
-def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(dict.fromkeys(findings), key=lambda finding: get_args(Severity).index(finding.severity))
+from lrreport.results.base import Finding
 
 
 def on_common_rows(loaded: LoadedPlan, dataset: Dataset, key: str) -> list[Assembled]:
@@ -47,21 +41,6 @@ def check_unrestricted(model: Assembled) -> None:
             f"{model.name!r} has restrictions on its coefficients, which lose their meaning when terms are dropped.",
             "Name a model without `restrict`.",
         )
-
-
-def shared_fields(spec: schema.Analysis, rows: AnalysisSet, findings: Iterable[Finding]) -> dict[str, Any]:
-    found = gravest_first(findings)
-    return {
-        "question": spec.question,
-        "verdict": "refused" if found and found[0].severity == "error" else "valid",
-        "data": spec.data,
-        "where": spec.where and str(spec.where),
-        "unit": rows.unit,
-        "row_count": rows.count,
-        "units": rows.unit_count,
-        "account": list(rows.account),
-        "findings": found,
-    }
 
 
 def no_criterion(model: Assembled) -> list[Finding]:

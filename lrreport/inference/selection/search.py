@@ -22,15 +22,9 @@ from lrreport.inference.held_out.scores import is_binary, score
 from lrreport.inference.intervals.estimates import Estimator
 from lrreport.inference.intervals.reference import default_variance
 from lrreport.inference.pair import Pair, pair_of
-from lrreport.inference.prepared import Done
+from lrreport.inference.prepared import Done, shared_fields
 from lrreport.inference.selection import repeated
-from lrreport.inference.selection.records import (
-    check_unrestricted,
-    no_criterion,
-    on_common_rows,
-    shared_fields,
-    with_terms,
-)
+from lrreport.inference.selection.records import check_unrestricted, no_criterion, on_common_rows, with_terms
 from lrreport.inference.selection.scope import Scope, moving_terms, scope_of
 from lrreport.inference.selection.strategies import Found, Log, Searcher
 from lrreport.inference.tested import Tested
@@ -138,10 +132,8 @@ class PreparedSearch:
 
     def _tests(self, overall: Tested, chosen: Found, selected: Fitted, context: Context) -> Examined:
         lower, nesting = overall.fits[0], self.pair.nesting
-        g2, df = (
-            max(2 * (chosen.loglik[0] - lower.maximum), 0),
-            int(chosen.parameters[0] - self.procedure.scope.parameters),
-        )
+        g2 = max(2 * (chosen.loglik[0] - lower.maximum), 0)
+        df = int(chosen.parameters[0] - self.procedure.scope.parameters)
         naive = float(repeated.naive_p(np.array(g2), np.array(df)))
         fields: dict[str, Any] = {"g2": g2 if df else 0, "df": df, "naive_p": naive}
         if overall.calibration and not overall.refused:

@@ -12,16 +12,9 @@ from lrreport.inference.describe import stated_fit
 from lrreport.inference.intervals.estimates import Estimator
 from lrreport.inference.intervals.reference import Variance, default_variance
 from lrreport.inference.pair import Pair, pair_of
-from lrreport.inference.prepared import Done
+from lrreport.inference.prepared import Done, shared_fields
 from lrreport.inference.selection.alone import describe_alone, fitted_alone, pair_with_itself
-from lrreport.inference.selection.records import (
-    check_unrestricted,
-    gravest_first,
-    is_margin,
-    on_common_rows,
-    shared_fields,
-    with_terms,
-)
+from lrreport.inference.selection.records import check_unrestricted, is_margin, on_common_rows, with_terms
 from lrreport.inference.tested import Tested
 from lrreport.inference.tests.applicability import refusal
 from lrreport.inference.tests.calibration import calibrate
@@ -30,7 +23,7 @@ from lrreport.models.kinds import assemble
 from lrreport.plan import schema
 from lrreport.plan.formula import Term, term_name
 from lrreport.plan.load import LoadedPlan
-from lrreport.results.base import Finding
+from lrreport.results.base import Finding, gravest_first
 from lrreport.results.selection import TermRow, TermTable
 
 _NOTABLE = 3.0  # the ratio of two p-values at which the order of terms is worth a note

@@ -11,8 +11,7 @@ from lrreport.data.analysis_set import AnalysisSet, analysis_set
 from lrreport.data.dataset import Dataset
 from lrreport.errors import Problems, placed
 from lrreport.inference.context import Context
-from lrreport.inference.prepared import Done
-from lrreport.inference.selection.records import shared_fields
+from lrreport.inference.prepared import Done, shared_fields
 from lrreport.inference.summaries.columns import check_column, described, is_of_units
 from lrreport.inference.summaries.times import Followed, followed
 from lrreport.plan import schema

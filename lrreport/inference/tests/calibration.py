@@ -165,10 +165,8 @@ def _settles(tested: Tested, valid: set[Calibration], alpha: float, simulated: N
 
     Chi-squared's error is of the order of parameters over observations, so with ample data only a contradiction counts.
     """
-    rule, larger = (
-        first_rule(_evidence(_checked(tested, simulated, None, alpha), valid), "simulation"),
-        tested.pair.larger,
-    )
+    rule = first_rule(_evidence(_checked(tested, simulated, None, alpha), valid), "simulation")
+    larger = tested.pair.larger
     if not rule or rule.test != "chi2" or not tested.df:
         return bool(rule and rule.test == "bootstrap" and simulated.decides(tested.g2 or 0.0, alpha))
     ample = larger.model.clusters is None and larger.observations >= _AMPLE * larger.parameters

@@ -115,11 +115,9 @@ def measure(parts: Sandwich, directions: Array, scale: float = 1.0) -> Measure |
     """The traces are those of Box's approximation, less each block's own term, which would bias them."""
     scores, lines = parts.along(directions)
     copies, expected, own = parts.copies, parts.expected_of(lines), parts.own_squares(lines)
-    total, size, sizes = (
-        np.trace(expected),
-        (scores**2).sum(axis=1),
-        sum_by(parts.owner, (lines**2).sum(axis=1), len(scores)),
-    )
+    total = np.trace(expected)
+    size = (scores**2).sum(axis=1)
+    sizes = sum_by(parts.owner, (lines**2).sum(axis=1), len(scores))
     if total < 1e-6 or not (seen := copies @ size) > 1e-14:
         return None
     effective = even = total**2 / (expected**2).sum()

@@ -96,8 +96,10 @@ class RandomEffects(Part):
         own = self.factors(larger)
         if {(each.name, each.predictors) for each in factors} == {(each.name, each.predictors) for each in own}:
             return Extension(shared=frozenset(factor.name for factor in own))
-        if (inclusion := random_structure.find_inclusion(factors, own)) is None:
-            return NO
+        inclusion = random_structure.find_inclusion(factors, own)
+        return NO if inclusion is None else self.extension(inclusion, smaller, larger)
+
+    def extension(self, inclusion: random_structure.Inclusion, smaller: Assembled, larger: Assembled) -> Extension:
         restrictions = random_structure.restrictions(inclusion, self.spread_over(larger), smaller.name)
         completion = inclusion.completion(smaller.model.blocks, larger.model.blocks)
         return Extension(restrictions, inclusion.boundaries, completions=(completion,))

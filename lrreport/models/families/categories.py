@@ -29,6 +29,7 @@ from lrreport.plan.syntax import Call, Node, columns_in
 from lrreport.results.base import Finding
 
 MOST_CATEGORIES = 100
+_RARE = 5  # rows, with fewer than which a category draws a note
 _ROWS_A_PARAMETER = 5  # in the rarest category, for the score test of parallel effects to be near its distribution
 
 
@@ -109,8 +110,10 @@ class Categories(Distribution):
         if unused := [level for level in self._values[1] if level not in self.labels]:
             message = f"No row has {self._node} {listing(unused)}, so the models leave out what would describe it."
             found.append(Finding(code="aliased", severity="note", message=message))
-        if rare := [f"{label} ({count})" for label, count in zip(self.labels, counts, strict=True) if count < 5]:
-            message = f"Fewer than 5 rows have {self._node} {listing(rare)}, so what is said of these is uncertain."
+        if rare := [f"{label} ({count})" for label, count in zip(self.labels, counts, strict=True) if count < _RARE]:
+            message = (
+                f"Fewer than {_RARE} rows have {self._node} {listing(rare)}, so what is said of these is uncertain."
+            )
             found.append(Finding(code="sparse", severity="note", message=message, remedy="Consider merging them."))
         return found
 

@@ -17,8 +17,8 @@ from lrreport.engine.mixed.model import MixedModel
 from lrreport.engine.model import Sample
 from lrreport.engine.predictor import Predictor
 from lrreport.engine.survival.baseline import Baseline, CurveAverage
-from lrreport.engine.survival.censoring import product_limit
 from lrreport.engine.survival.cox import PartialLikelihood
+from lrreport.engine.survival.kaplan_meier import kaplan_meier
 from lrreport.engine.survival.risk_sets import LEFT, OWN, linked_groups, owners_of, slots
 from lrreport.engine.survival.subdistribution import Retained
 from lrreport.engine.survival.varying import VaryingEffects
@@ -187,8 +187,8 @@ class Cox(Timed):
             return {}
         if not design.rank or self.spec.sampling_weights or model.separation(beta, sample):
             return {}
-        steps, shares, _ = product_limit(times.entry, times.lower, times.exact, times.copies)
-        failed = (1 - np.cumprod(np.r_[1, 1 - shares]))[np.searchsorted(steps, times.lower)]
+        curve = kaplan_meier(times.entry, times.lower, times.exact, times.copies)
+        failed = 1 - curve.survival[np.searchsorted(curve.times, times.lower)]
         trend = np.r_[0, failed[owners_of(self.response.y)] - mean_of(failed[times.exact], times.copies[times.exact])]
         score, variance = model.trend_scores(beta, sample, trend)
         if np.linalg.eigvalsh(variance)[0] < 1e-8:

@@ -11,7 +11,7 @@ import pandas as pd
 from lrreport.arrays import Array, every_nth
 from lrreport.data.copies import copies_in, quantiles
 from lrreport.engine.family import Quantity
-from lrreport.engine.survival.censoring import product_limit
+from lrreport.engine.survival.kaplan_meier import kaplan_meier
 from lrreport.errors import wrong
 from lrreport.models.assembled import Assembled
 from lrreport.models.families.distribution import Distribution
@@ -100,8 +100,8 @@ class Timed(Distribution, ABC):
     def observed_curve(self, whole: Assembled, rows: Array) -> Curve:
         times, (start, end) = self.times, self._span(rows)
         weights = whole.population_weights[rows]
-        steps, shares, _ = product_limit(times.entry[rows], times.lower[rows], times.exact[rows], weights)
-        return thinned(np.r_[start, steps], np.cumprod(np.r_[1, 1 - shares]), end)
+        curve = kaplan_meier(times.entry[rows], times.lower[rows], times.exact[rows], weights)
+        return thinned(np.r_[start, curve.times], curve.survival, end)
 
     def fitted_curve(self, whole: Assembled, theta: Array, rows: Array) -> Curve:
         """The product, over short spans of time, of the mean fitted chance that those at risk survive the span.

@@ -22,6 +22,7 @@ from lrreport.results.fit import Profile
 
 _CLEAR = 0.05  # the level at which a bend counts as established, so that its estimates have their usual distributions
 _CURVE_POINTS = 40
+_FEW_ROWS = 5  # on one side of the change point
 
 
 def _engine(whole: Assembled) -> SegmentedRegression:
@@ -151,7 +152,7 @@ class ChangePoint(Part):
                 "anywhere, and the slopes on its two sides are given without limits."
             )
             found.append(Finding(code="weakly_identified", severity="note", message=message))
-        elif beyond < 5:
+        elif beyond < _FEW_ROWS:
             message = f"In {whole.name!r} one of the slopes in {self.node} rests on only {beyond} of the rows."
             remedy = "Check whether these rows are outliers before reading the bend as a change of slope."
             found.append(Finding(code="weakly_identified", severity="warning", message=message, remedy=remedy))
