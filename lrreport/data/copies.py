@@ -48,9 +48,7 @@ def quantiles(
     values: Array, copies: Array, shares: Array | list[float], method: Literal["linear", "higher", "nearest"] = "linear"
 ) -> Array:
     """NumPy's quantiles of the repeated values."""
-    if _are_single(copies):
-        return np.quantile(values, shares, method=method)
-    ranks = (copies.sum() - 1) * np.asarray(shares)
+    ranks = (total_of(copies) - 1) * np.asarray(shares)
     if method != "linear":
         return order_statistics(values, copies, np.ceil(ranks) if method == "higher" else np.rint(ranks))
     below, above = order_statistics(values, copies, np.array([np.floor(ranks), np.ceil(ranks)]))

@@ -35,6 +35,7 @@ _CLOCKS = {
     "sav": {r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR": Clock(_1582, SECONDS_A_DAY)},
 }
 
+_ISO = re.compile(ISO_DATE)
 _WRITTEN = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?|(\d\d?[-/. ]*[^\W\d]{3,9}|\w{1,9}[-/. ]+\d\d?\b)[-/., ]*\d{4}")
 _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
 
@@ -46,7 +47,7 @@ def clock_of(display_format: str | None, kind: str = "sas") -> Clock | None:
 
 
 def looks_like_date(text: str) -> bool:
-    return bool(re.fullmatch(ISO_DATE, text) or _WRITTEN.fullmatch(text))
+    return bool(_ISO.fullmatch(text) or _WRITTEN.fullmatch(text))
 
 
 def read_dates(texts: Sequence[str]) -> NDArray[np.float64]:

@@ -23,9 +23,9 @@ _MANY, _TIED = 200, 0.2  # of so many values in a sample, this share repeats if 
 def as_counts(matrix: Matrix) -> Matrix:
     """The matrix with whole numbers. Raises if it has been normalised."""
     values = matrix.values
-    above = values[(values > 0) & np.isfinite(values)]
-    if (values < 0).any() or not (fractions := np.count_nonzero(above % 1)):
+    if not (fractions := np.count_nonzero(np.floor(values) < values)) or (values < 0).any():
         return matrix
+    above = values[(values > 0) & np.isfinite(values)]
     has_whole = bool(fractions <= (1 - _SOME_WHOLE) * len(above))
     if sign := _sign_of_normalising(values, above, has_whole):
         raise wrong(

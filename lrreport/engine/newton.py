@@ -1,6 +1,7 @@
 """Newton's method on a batch of maximisations at once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _MOST_CUTS = 25  # of one step, by the line search
 _NEARLY = 30  # the most by which a last decrement may exceed the tolerance
 _LONGEST_FALL = 30  # a larger decrement says nothing of how the last steps converge
 _RIDGE = 1e-12
+_SMALL, _MANY = 14, 12  # the order of a small matrix; and how many of them, for each of its lines, are many
 
 
 class Derivatives(NamedTuple):
@@ -129,24 +131,32 @@ def _newton_step(derivatives: Derivatives, blocks: Sequence[slice], within: Arra
     if within is not None:
         gradient, neg_hessian = within @ gradient, within @ neg_hessian @ within + (identity - within)
     neg_hessian += _RIDGE * identity
-    try:
-        np.linalg.cholesky(neg_hessian)
-        step, concave = np.linalg.solve(neg_hessian, gradient), np.ones(len(scale), dtype=bool)
-    except np.linalg.LinAlgError:
-        step, concave = np.empty_like(gradient), _is_positive(neg_hessian)
-        step[concave], bent = np.linalg.solve(neg_hessian[concave], gradient[concave]), ~concave
+    step, concave = _solved_if_positive(neg_hessian, gradient)
+    if (bent := np.flatnonzero(~concave)).size:
         values, vectors = np.linalg.eigh(neg_hessian[bent])
         step[bent] = vectors @ ((vectors.mT @ gradient[bent]) / np.maximum(np.abs(values), _RIDGE)[..., None])
         concave[bent] = values[:, 0] > -1e-9
     return step[..., 0] * scale, (step * gradient).sum(axis=(1, 2)), concave
 
 
-def _is_positive(matrices: Array) -> Array:
-    """Which matrices have only clearly positive pivots. NumPy's Cholesky factorisation tells only whether all do."""
-    left = matrices.transpose(1, 2, 0).copy()
-    for k in range(len(left) - 1):
-        left[k + 1 :, k + 1 :] -= left[k + 1 :, k, None] * (left[k, k + 1 :] / left[k, k])
-    return np.diagonal(left).min(axis=1) > _RIDGE / 2
+def _solved_if_positive(matrices: Array, right: Array) -> tuple[Array, Array]:
+    """The solutions, and which matrices have only clearly positive pivots: the others' solutions are void.
+
+    Gaussian elimination along the whole batch at once is the quicker for many small matrices. It also tells which are
+    positive, where NumPy's Cholesky factorisation tells only whether all are.
+    """
+    count, size, _ = matrices.shape
+    if size > _SMALL or count < _MANY * size:
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(matrices)
+            return np.linalg.solve(matrices, right), np.ones(count, dtype=bool)
+    left = np.concatenate([matrices, right], axis=2).transpose(1, 2, 0).copy()
+    for k in range(size):
+        left[k, k + 1 :] /= left[k, k]
+        left[k + 1 :, k + 1 :] -= left[k + 1 :, k, None] * left[k, k + 1 :]
+    for k in reversed(range(1, size)):
+        left[:k, -1] -= left[:k, k] * left[k, -1]
+    return left[:, -1].T[..., None], np.diagonal(left).min(axis=1, initial=np.inf) > _RIDGE / 2
 
 
 def _block_scale(neg_hessian: Array, blocks: Sequence[slice]) -> Array:

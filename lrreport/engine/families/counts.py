@@ -79,7 +79,7 @@ class NegativeBinomial(Count, Dispersed):
         return mean / (1 + np.exp(eta[1]) * mean)
 
     def constant(self, y: Array, eta: Eta) -> Array:
-        return (gamma_ratio(y, np.exp(-eta[1]))[0] if self.known else 0) - log_factorial(y)
+        return (gamma_ratio(y, np.exp(-eta[1]), derivatives=False)[0] if self.known else 0) - log_factorial(y)
 
     def guess(self, y: Array, eta: Eta, index: int) -> Array:
         if index == 0:
@@ -111,17 +111,22 @@ class NegativeBinomial(Count, Dispersed):
         return {} if self.known else {1: LEAST_LOG_DISPERSION}
 
 
-def gamma_ratio(y: Array, size: Array) -> tuple[Array, Array, Array]:
-    """log Γ(y + size) − log Γ(size) − y log size, and its first two derivatives in −log size."""
-    total = y + size
-    log_growth, share = np.log1p(y / size), y / total
-    value, first, second = (above - base for above, base in zip(stirling(total), stirling(size), strict=True))
-    falling = size * (log_growth + first)
-    return (
-        (total - 0.5) * log_growth - y + value,
-        y - falling - 0.5 * share,
-        falling - share * (size + 0.5 - 0.5 * share) + size**2 * second,
-    )
+def gamma_ratio(y: Array, size: Array, derivatives: bool = True) -> list[Array]:
+    """log Γ(y + size) − log Γ(size) − y log size, and its first two derivatives in −log size.
+
+    Where the rows share a size and are many more than the counts that they can take, those are tabulated.
+    """
+    few = size.shape[-1] == 1 and 2 * size.size * (width := y.max(initial=0) + 1) < np.broadcast(y, size).size
+    if few and ((counts := y.astype(np.intp)) == y).all():
+        places = counts + int(width) * np.arange(size.size).reshape(size.shape)
+        return [table.take(places) for table in gamma_ratio(np.arange(width), size, derivatives)]
+    total, log_growth = y + size, np.log1p(y / size)
+    value, *slopes = map(np.subtract, stirling(total, derivatives), stirling(size, derivatives))
+    value += (total - 0.5) * log_growth - y
+    if not derivatives:
+        return [value]
+    share, falling = y / total, size * (log_growth + slopes[0])
+    return [value, y - falling - 0.5 * share, falling - share * (size + 0.5 - 0.5 * share) + size**2 * slopes[1]]
 
 
 def _poisson_draws(mean: Array, rng: np.random.Generator, shape: tuple[int, int]) -> Array:

@@ -27,7 +27,9 @@ def raw_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
     sample, present, place = reader.sample(block), ~np.isnan(block.values), model.blocks["dispersion"]
     with np.errstate(all="ignore"):
         fits = model.fit(sample, tolerance=_TOLERANCE)
-        theta = np.where(fits.converged[:, None], fits.theta, next(model.starts(sample)))
+        theta = fits.theta
+        if (failed := np.flatnonzero(~fits.converged)).size:
+            theta[failed] = next(model.starts(sample.take(failed)))
         eta, dispersion = fitted_eta(model, theta, sample), np.exp(theta[:, place.start])
         variance, counting = (moments_of(model, [eta[0], eta[1] - fall])[1] for fall in (0, np.inf))
         shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
