@@ -43,7 +43,9 @@ class FollowUp:
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         limits = np.tile(self._exit.astype(float), (count, 1))
         hazard = self._reached + rng.standard_exponential((count, len(self._hidden)))
-        limits[:, self._hidden] = self._times[np.searchsorted(self._hazard, hazard)]
+        order = np.argsort(hazard, axis=1)  # a search is several times quicker for values in order
+        reached = np.searchsorted(self._hazard, np.take_along_axis(hazard, order, axis=1))
+        np.put_along_axis(limits, self._hidden[order], self._times[reached], axis=1)
         return limits
 
 

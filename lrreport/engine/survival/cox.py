@@ -30,15 +30,17 @@ class RiskSetChances:
         """`eta` is at most zero."""
         self.sets, self.eta, self._weights, self._basis = sets, eta, weights, basis
         self.risk = np.exp(eta) if weights is None else weights * np.exp(eta)
-        total = sets.sums(self.risk)
+        columns = np.ones((basis.shape[1], len(basis) // 2 * 2 + 2))  # an even number, of which the last is all ones
+        columns[:, : len(basis)] = basis.T
+        sums = sets.column_sums(self.risk, columns)
+        total = sums[..., -1].copy()
         floor = 1e-7 * total.max(axis=1, keepdims=True, initial=1) if sets.subtracts else 1e-150
         plain = (sets.weight > 0) & (total > floor)
         total = np.where(plain, total, 1)
         self.inverse_total, self.log_total = plain / total, np.log(total)
-        self.means = np.empty((len(eta), len(basis), sets.shape[1]))  # of the columns, in each risk set
-        for index, column in enumerate(basis):
-            np.multiply(sets.sums(self.risk * column), self.inverse_total, out=self.means[:, index])
-        self._faint = np.nonzero((sets.weight > 0) & ~plain)
+        sums *= self.inverse_total[..., None]
+        self._padded, self.means = sums, sums.mT[:, : len(basis)]  # of the columns, in each risk set
+        self._faint = np.divmod(np.flatnonzero((sets.weight > 0) ^ plain), sets.shape[1])
         for members, places, chances, log_total in self._faint_slots():
             self.log_total[members, places], self.means[members, :, places] = log_total, chances @ basis.T
 
@@ -68,8 +70,9 @@ class RiskSetChances:
             events, weight = events * self.sets.at_event(by_slot), weight * by_slot
         expected = self.expected(weight)
         value = np.vecdot(events, self.eta) - np.vecdot(weight, self.log_total)
-        weighted = self.means if np.array_equal(weight, self.sets.weight > 0) else self.means * weight[:, None]
-        neg_hessian = crossed(expected) - weighted @ self.means.mT
+        means, size = self._padded, len(self._basis)
+        weighted = means if np.array_equal(weight, self.sets.weight > 0) else means * weight[..., None]
+        neg_hessian = crossed(expected) - (weighted.mT @ means)[:, :size, :size]
         return Derivatives(value, (events - expected) @ self._basis.T, neg_hessian)
 
 
@@ -219,24 +222,22 @@ class PartialLikelihood(Model):
 
     def ordered(self, times: Array, hazard: Array, limits: Array) -> Array:
         """The responses of event `times`, which are on a scale where each observed slot ends at its `hazard`."""
-        count, tie_ends = len(times), self._watched[2]
-        entered, members = self.observed[:, ENTERED], np.arange(count)[:, None]
+        (count, rows), tie_ends = times.shape, self._watched[2]
+        entered, members, width = self.observed[:, ENTERED], np.arange(count)[:, None], len(tie_ends)
         times = np.maximum(times, np.nextafter(hazard[entered], np.inf))
-        times[times > hazard[limits]] = np.inf
+        times = np.maximum(times, (times > hazard.take(limits)) * np.finfo(float).max)
 
-        owners = np.argsort(times, axis=1)[:, : np.isfinite(times).sum(axis=1).max()]
-        old_slots = np.searchsorted(hazard, times[members, owners])  # one past the last where there is no event
-        width = len(tie_ends)
+        owners = np.argsort(times, axis=1)[:, : (times <= hazard[-1]).sum(axis=1).max()] + rows * members
+        old_slots = np.searchsorted(hazard, times.take(owners))  # one past the last where there is no event
         failed = np.bincount((old_slots + width * members).ravel(), minlength=count * width).reshape(count, width)
         so_far = np.cumsum(failed, axis=1)
-        own = np.arange(1, owners.shape[1] + 1) * (old_slots < len(hazard))
-        ends = tie_ends[old_slots]
-        y = np.zeros((3, count, self.rows), dtype=np.intp)
-        y[ENTERED], y[LEFT] = so_far[:, entered], so_far[members, limits]
-        y[LEFT, members, owners] = np.where(
-            ends > 0, so_far[members, ends], np.where(own, own, y[LEFT, members, owners])
-        )
-        y[OWN, members, owners] = own
+        y = np.zeros((3, count, rows), dtype=np.intp)
+        y[ENTERED] = so_far.take(entered, axis=1)
+        np.put(y[OWN], owners, np.arange(1, owners.shape[1] + 1) * (old_slots < len(hazard)))
+        y[LEFT] = y[OWN] + (y[OWN] == 0) * so_far.take(limits + width * members)
+        ends = tie_ends.take(old_slots)
+        tied = np.nonzero(ends)
+        np.put(y[LEFT], owners[tied], so_far[tied[0], ends[tied]])
         return np.moveaxis(y, 0, -1)
 
     def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:

@@ -7,6 +7,7 @@ In a frequency table a tie may have more slots than rows, for `counted_ties`.
 """
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from lrreport.arrays import Array
 from lrreport.engine.survival.counted_ties import efron_slots, slots_for
@@ -57,6 +58,14 @@ def linked_groups(y: Array) -> Array:
     return np.unique(np.where(ever, groups, events + 1 + np.arange(len(y))), return_inverse=True)[1]
 
 
+def collect(places: Array, values: Array, columns: Array | None, size: int) -> Array:
+    """(size, k): at each of `places`, the sum of its `values`, (members, rows), times any `columns`, (rows, k)."""
+    if columns is None:
+        return np.bincount(places, values.ravel(), size)[:, None]
+    rows = np.tile(np.arange(len(columns)), len(values))
+    return coo_array((values.ravel(), (places, rows)), (size, len(columns))) @ columns
+
+
 class RiskSets:
     """The risk sets of `y`, (members, rows, 3). Values by slot are (members, slots), and slot 0 is unused.
 
@@ -82,7 +91,7 @@ class RiskSets:
         if efron and counted and died.any():
             ends = np.unique(y[0, died[0], OWN])
             self._tie = (np.r_[0, np.repeat(ends, np.diff(ends, prepend=0))] + base).ravel()
-            self._left, events = self._left + size * died.ravel(), self.weight.ravel()[self._tie]
+            events = self.weight.ravel()[self._tie]
             self.weight, share = (np.pad(part, ((0, 0), (1, 0))) for part in efron_slots(ends, self.weight[:, ends]))
             self._share, self._mean = share.ravel(), self.weight.ravel() / np.maximum(events, 1)
         elif efron and (died.ravel() & (own != self._left)).any():
@@ -90,26 +99,36 @@ class RiskSets:
             self._tie[own] = self._left
             present = self.weight.ravel() > 0
             self._share = self._mean = present / np.maximum(np.bincount(self._tie, present, size), 1)[self._tie]
-            self._left = self._left + size * died.ravel()
-            self.weight = self._spread(np.bincount(self._tie, self.weight.ravel(), size)).reshape(self.shape)
+            tied_weight = np.bincount(self._tie, self.weight.ravel(), size)[self._tie]
+            self.weight = (tied_weight * self._share).reshape(self.shape)
+        if self._tie is not None:  # the events of a tie with several slots get places of their own, after the slots
+            is_shared = np.bincount(self._tie, minlength=size) > 1
+            self._shared = np.flatnonzero(is_shared[self._tie])
+            self._left += size * (died.ravel() & is_shared[self._left])
 
     @property
     def subtracts(self) -> bool:
         """Whether a sum is the difference of two, so that a small one may be lost in rounding error."""
         return self._entered is not None
 
-    def _spread(self, by_tie: Array) -> Array:
-        return by_tie[self._tie] * self._share
-
     def sums(self, values: Array) -> Array:
         """For each slot, the sum of the `values`, (members, rows), of the rows at risk."""
-        values, size = values.ravel(), self._size
-        leaving = np.bincount(self._left, values, size if self._tie is None else 2 * size)
+        return self.column_sums(values, None)[..., 0]
+
+    def column_sums(self, values: Array, columns: Array | None) -> Array:
+        """(members, slots, k): as `sums`, of the values times each of `columns`, (rows, k)."""
+        size = self._size
+        collected = collect(self._left, values, columns, size if self._tie is None else 2 * size)
+        leaving = collected[:size]
         if self._tie is not None:
-            leaving = leaving[:size] + self._spread(leaving[size:])
+            leaving[self._shared] += collected[size + self._tie[self._shared]] * self._share[self._shared, None]
         if self._entered is not None:
-            leaving -= np.bincount(self._entered, values, size)
-        return np.cumsum(leaving.reshape(self.shape)[:, ::-1], axis=1)[:, ::-1]
+            leaving -= collect(self._entered, values, columns, size)
+        sums = leaving.reshape(*self.shape, -1)
+        # Each addition waits for the last, so two columns as one of complex numbers take no longer than one.
+        backwards = (sums if sums.shape[2] % 2 else sums.view(complex))[:, ::-1]
+        np.cumsum(backwards, axis=1, out=backwards)
+        return sums
 
     def accrued(self, values: Array) -> Array:
         """For each row, the sum of the `values` of the slots in which it is at risk: the transpose of `sums`."""

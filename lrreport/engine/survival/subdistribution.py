@@ -6,7 +6,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.survival.censoring import product_limit
-from lrreport.engine.survival.risk_sets import LEFT, OWN, RiskSets, owners_of, time_keys
+from lrreport.engine.survival.risk_sets import LEFT, OWN, RiskSets, collect, owners_of, time_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +49,13 @@ class SubdistributionSets(RiskSets):
         super().__init__(y, weights, count, efron, counted)
         self.retained = retained
 
-    def sums(self, values: Array) -> Array:
+    def column_sums(self, values: Array, columns: Array | None) -> Array:
         kept, (count, slots) = self.retained, self.shape
-        own, base = (values[:, kept.rows] * kept.by_row).ravel(), (slots + 1) * np.arange(count)[:, None]
-        joining, leaving = (
-            np.bincount((base + at).ravel(), own, count * (slots + 1)) for at in (kept.first, kept.last + 1)
-        )
-        return super().sums(values) + kept.by_slot * np.cumsum((joining - leaving).reshape(count, -1)[:, :-1], axis=1)
+        own = values[:, kept.rows] * kept.by_row, None if columns is None else columns[kept.rows]
+        base = (slots + 1) * np.arange(count)[:, None]
+        joining, leaving = (collect((base + at).ravel(), *own, count * (slots + 1)) for at in (kept.first, kept.last + 1))
+        retained = np.cumsum((joining - leaving).reshape(count, slots + 1, -1)[:, :-1], axis=1)
+        return super().column_sums(values, columns) + kept.by_slot[:, None] * retained
 
     def accrued(self, values: Array) -> Array:
         kept, total = self.retained, super().accrued(values)
