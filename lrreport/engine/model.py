@@ -283,4 +283,4 @@ class Model(ABC):
             exact_hessian=self.has_exact_hessian,
             rounds=self.rounds(within, penalty),
         )
-        return Fits(fits.theta, fits.loglik + self.constant(fits.theta[:1], sample.take(members)), fits.converged)
+        return fits.plus(self.constant(fits.theta[:1], sample.take(members)))

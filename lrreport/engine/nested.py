@@ -8,7 +8,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.model import Model, Sample
-from lrreport.engine.newton import EXACT, Fits
+from lrreport.engine.newton import EXACT, Fits, solved_if_positive
 
 _ROUNDING = 1e-6  # a difference of log-likelihoods that the optimiser alone can make
 _ANOTHER_MAXIMUM = 0.5  # a move in a parameter outside the mean, from one fit to the other, that suggests one
@@ -29,9 +29,19 @@ class Embedding:
     def is_interior(self) -> bool:
         return not np.isnan(self.shift).any()
 
-    def nearest(self, theta: Array) -> Array:
-        """The smaller model's θ whose point is nearest to a θ of the larger, by least squares."""
-        return (theta - self.shift) @ np.linalg.pinv(self.matrix).T
+    def nearest(self, theta: Array, neg_hessian: Array | None = None) -> Array:
+        """The smaller model's θ whose point is nearest to a θ of the larger, by least squares.
+
+        With the larger's Hessian at its maximum, it is the maximum of that quadratic instead, unless that lies far off.
+        """
+        plain = (theta - self.shift) @ np.linalg.pinv(self.matrix).T
+        if neg_hessian is None or not plain.size:
+            return plain
+        left, weighted = theta - self.point(plain), self.matrix.T @ neg_hessian
+        with np.errstate(all="ignore"):
+            change, positive = solved_if_positive(weighted @ self.matrix, weighted @ left[..., None])
+        near = np.linalg.norm(change[..., 0], axis=1) < np.minimum(np.linalg.norm(left, axis=1), _ANOTHER_MAXIMUM)
+        return plain + np.where((positive & near)[:, None], change[..., 0], 0)
 
     def start(self, theta: Array, larger: Model, sample: Sample) -> Array:
         start = self.point(theta)
@@ -58,30 +68,36 @@ def fit_nested(
 ) -> PairFits:
     """Fit both models to a batch. Without an `embedding` they are not nested, and the ratio may be negative.
 
-    A nested model that has no start takes it from the other's maximum. A smaller fit that is left at a local maximum
-    would inflate G², so one in doubt starts again from the larger; and a larger fit below the smaller starts again too.
+    A nested model that has no start takes it from the other's maximum. A fit that is left at a local maximum would
+    distort G², so one in doubt starts again from the other; and a larger fit below the smaller starts again too.
     """
 
     def fit(which: int, start: Array | None, members: Array | slice = np.s_[:]) -> Fits:
         return models[which].fit(samples[which].take(members), start, tolerance=tolerance)
 
-    if embedding and embedding.is_interior and starts[0] is None and starts[1] is not None:
-        larger = fit(1, starts[1])
-        smaller = fit(0, embedding.nearest(larger.theta))
-    elif embedding and starts[1] is None:
-        smaller = fit(0, starts[0])
-        start = embedding.start(smaller.theta, models[1], samples[1])
-        larger = models[1].fit(replace(samples[1], modes=smaller.modes), start, tolerance=tolerance)
-        moved = np.delete(np.abs(larger.theta - start), models[1].blocks["mean"], axis=1).max(axis=1, initial=0)
-        doubted = np.flatnonzero((~smaller.converged | (moved > _ANOTHER_MAXIMUM)) & larger.converged)
+    def start_from(other: Fits, which: int, members: Array | slice = np.s_[:]) -> Array:
+        assert embedding is not None
+        if which:
+            return embedding.start(other.theta[members], models[1], samples[1].take(members))
+        return embedding.nearest(
+            other.theta[members], None if other.neg_hessian is None else other.neg_hessian[members]
+        )
+
+    if embedding and (starts[1] is None or (starts[0] is None and embedding.is_interior)):
+        one, other = (0, 1) if starts[1] is None else (1, 0)
+        first = fit(one, starts[one])
+        start = start_from(first, other)
+        second = models[other].fit(replace(samples[other], modes=first.modes), start, tolerance=tolerance)
+        moved = np.delete(np.abs(second.theta - start), models[other].blocks["mean"], axis=1).max(axis=1, initial=0)
+        doubted = np.flatnonzero((~first.converged | (moved > _ANOTHER_MAXIMUM)) & second.converged)
         if embedding.is_interior and doubted.size:
-            smaller = smaller.improved(doubted, fit(0, embedding.nearest(larger.theta[doubted]), doubted))
+            first = first.improved(doubted, fit(one, start_from(second, one, doubted), doubted))
+        smaller, larger = (second, first) if one else (first, second)
     else:
         smaller, larger = fit(0, starts[0]), fit(1, starts[1])
     slack = max(2 * tolerance, _ROUNDING)
     if embedding and (behind := np.flatnonzero(smaller.converged & (larger.loglik < smaller.loglik - slack))).size:
-        sample = samples[1].take(behind)
-        start = embedding.start(smaller.theta[behind], models[1], sample)
+        sample, start = samples[1].take(behind), start_from(smaller, 1, behind)
         larger = larger.improved(behind, models[1].fit(sample, start, tolerance=min(tolerance, _ROUNDING)))
     g2 = np.where(smaller.converged & larger.converged, 2 * (larger.loglik - smaller.loglik), np.nan)
     return PairFits(np.where(g2 < -10 * slack, np.nan, np.maximum(g2, 0)) if embedding else g2, smaller, larger)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,10 @@ class Fits:
     loglik: Array
     converged: Array
     modes: Array | None = None  # of any random effects that were searched for, (members, effects)
+    neg_hessian: Array | None = None  # as the last step took it, and so only good enough to foretell other fits
+
+    def plus(self, constant: Array) -> "Fits":
+        return replace(self, loglik=self.loglik + constant)
 
     def improved(self, members: Array, other: "Fits") -> "Fits":
         """Take `other`, a second attempt at `members`, wherever it did better."""
@@ -52,7 +56,7 @@ class Fits:
         chosen = members[better]
         theta[chosen], loglik[chosen] = other.theta[better], other.loglik[better]
         converged[chosen] = other.converged[better]
-        return Fits(theta, loglik, converged, self.modes)
+        return replace(self, theta=theta, loglik=loglik, converged=converged)
 
 
 def maximise(
@@ -83,7 +87,7 @@ def maximise(
     value, decrement = np.full(count, -np.inf), np.full(count, np.inf)
     step, cuts = np.zeros_like(theta), np.zeros(count, dtype=int)
     converged, undefined = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
-    active, trial = np.arange(count), start
+    active, trial, neg_hessian = np.arange(count), start, np.zeros((*theta.shape, theta.shape[1]))
     with np.errstate(all="ignore"):
         for number in range(rounds):
             derivatives = objective(trial, active)
@@ -106,7 +110,8 @@ def maximise(
             stride = (np.abs(step[moved]) / reach).max(axis=1, initial=0)
             error = left * np.maximum((left / before) ** (1 if exact_hessian else 0.5), stride)
             foretold = concave & (error < tolerance / 10) & (left < _NEARLY * tolerance) & (number > 0)
-            done = moved[foretold | (left < np.where(concave, tolerance, min(tolerance, 1e-9)))]
+            done = moved[ended := foretold | (left < np.where(concave, tolerance, min(tolerance, 1e-9)))]
+            neg_hessian[done] = derivatives.neg_hessian[ended]
             theta[done] += step[done] * (1 - 1e-4)  # just short, in case the maximum is the very edge of the domain
             value[done] += decrement[done] / 2
             converged[done] = True
@@ -119,7 +124,7 @@ def maximise(
                 break
             trial = theta[active] + step[active]
     # Rounding error can stall the iteration just short of an exact tolerance.
-    return Fits(theta, np.where(np.isfinite(value), value, np.nan), converged | (decrement < 1e-6))
+    return Fits(theta, np.where(np.isfinite(value), value, np.nan), converged | (decrement < 1e-6), None, neg_hessian)
 
 
 def _newton_step(derivatives: Derivatives, blocks: Sequence[slice], within: Array | None) -> tuple[Array, Array, Array]:
@@ -131,7 +136,7 @@ def _newton_step(derivatives: Derivatives, blocks: Sequence[slice], within: Arra
     if within is not None:
         gradient, neg_hessian = within @ gradient, within @ neg_hessian @ within + (identity - within)
     neg_hessian += _RIDGE * identity
-    step, concave = _solved_if_positive(neg_hessian, gradient)
+    step, concave = solved_if_positive(neg_hessian, gradient)
     if (bent := np.flatnonzero(~concave)).size:
         values, vectors = np.linalg.eigh(neg_hessian[bent])
         step[bent] = vectors @ ((vectors.mT @ gradient[bent]) / np.maximum(np.abs(values), _RIDGE)[..., None])
@@ -139,7 +144,7 @@ def _newton_step(derivatives: Derivatives, blocks: Sequence[slice], within: Arra
     return step[..., 0] * scale, (step * gradient).sum(axis=(1, 2)), concave
 
 
-def _solved_if_positive(matrices: Array, right: Array) -> tuple[Array, Array]:
+def solved_if_positive(matrices: Array, right: Array) -> tuple[Array, Array]:
     """The solutions, and which matrices have only clearly positive pivots: the others' solutions are void.
 
     Gaussian elimination along the whole batch at once is the quicker for many small matrices. It also tells which are

@@ -130,4 +130,4 @@ class LinearMixed(PatternedModel, GaussianMixed):
         if by_row or (len(self.factors) > 1 and len(members) < _MANY_MEMBERS) or not self._condensed:
             return super().optimise_by_rows(sample, members, start, tolerance, within, penalty)
         fits = self._condensed.optimise(self._condensed.sample(sample), members, start, tolerance, within, penalty)
-        return Fits(fits.theta, fits.loglik + self.constant(start, sample), fits.converged)
+        return fits.plus(self.constant(start, sample))

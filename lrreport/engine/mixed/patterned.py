@@ -155,7 +155,7 @@ class PatternedModel(GaussianModel):
         objective, count = self._objective(sample, members, penalty, grids), len(members)
         blocks, allowed = list(self.blocks.values()), None if within is None else within[members]
         fits = maximise(objective, start, count, blocks=blocks, reach=self.reach, tolerance=tolerance, within=allowed)
-        return Fits(fits.theta, fits.loglik + self.constant(start, sample.take(members)), fits.converged)
+        return fits.plus(self.constant(start, sample.take(members)))
 
     def _tallies(self, sample: Sample, count: int, grids: list[Grid]) -> tuple[Array, list[Tally]]:
         """The sums are of the residuals of least squares, so that no large mean swamps them. Its β comes first."""

@@ -53,7 +53,9 @@ class SubdistributionSets(RiskSets):
         kept, (count, slots) = self.retained, self.shape
         own = values[:, kept.rows] * kept.by_row, None if columns is None else columns[kept.rows]
         base = (slots + 1) * np.arange(count)[:, None]
-        joining, leaving = (collect((base + at).ravel(), *own, count * (slots + 1)) for at in (kept.first, kept.last + 1))
+        joining, leaving = (
+            collect((base + at).ravel(), *own, count * (slots + 1)) for at in (kept.first, kept.last + 1)
+        )
         retained = np.cumsum((joining - leaving).reshape(count, slots + 1, -1)[:, :-1], axis=1)
         return super().column_sums(values, columns) + kept.by_slot[:, None] * retained
 

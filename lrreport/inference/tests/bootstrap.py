@@ -161,6 +161,7 @@ def _statistics(
     models: tuple[Model, Model], draw: Draw, embedding: Embedding, theta: Array, rng: np.random.Generator, count: int
 ) -> Array:
     sample = draw(rng, count)
+    # The larger fit foretells the smaller so well that one step finishes it. A shared start can be cheaper still.
     is_shared = models[1].shares_first_step or not embedding.is_interior
-    starts = theta[None], embedding.start(theta[None], models[1], sample) if is_shared else None
+    starts = theta[None] if is_shared else None, embedding.start(theta[None], models[1], sample)
     return fit_nested(models, embedding, (sample, sample), starts, ROUGH).g2
