@@ -94,5 +94,5 @@ def test_text_is_literal_unless_marked():
     assert literal("two\nlines\x00") == "[two lines\ufffd]{.lit}"
 
 
-def test_joining_leaves_out_what_is_absent_but_keeps_zero():
-    assert joined(["a", None, False, "", [], 0, "b"], ", ", " and ") == "a, 0 and b"
+def test_joining_leaves_out_what_is_false():
+    assert joined(["a", None, False, "", [], 0, "b"], ", ", " and ") == "a and b"
