@@ -81,6 +81,11 @@ def test_a_margin_is_in_the_units_of_the_estimate_beside_it(report):
     assert "in percentage points; one-sided; margin 10 |" in rest
 
 
+def test_an_answer_by_level_says_when_the_model_has_no_interaction(report):
+    first, _ = report({"sleep": {"contrasts": {"drug": DRUG | {"by": "relapse", "alternative": "greater"}}}})
+    assert "has no arm:relapse interaction" in first.partition("Relative fit")[0]
+
+
 def test_a_hazard_ratio_leads_with_each_arms_events_and_the_curves(report):
     first, _ = report({"Surv(months, relapse)": {}}, "cox", diagnostics=True)
     assert "The hazard of relapse was lower on drug than on control: hazard ratio 0." in first

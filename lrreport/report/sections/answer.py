@@ -76,7 +76,13 @@ def answer_lines(results: Results, comparison: Comparison) -> list[Line]:
 
 
 def answer(results: Results, name: str, comparison: Comparison) -> Markup:
-    columns, group = Columns(results, comparison), answer_lines(results, comparison)
+    group = answer_lines(results, comparison)
+    caveats = dict.fromkeys(line.contrast.caveat for line in group)
+    return joined([_answer(Columns(results, comparison), name, group), *caveats])
+
+
+def _answer(columns: Columns, name: str, group: Sequence[Line]) -> Markup:
+    results, comparison = columns.results, columns.comparison
     if comparison.answer and group:
         return _by_contrasts(columns, name, group)
     found = verdict(results, name, comparison)
