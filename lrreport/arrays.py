@@ -59,9 +59,19 @@ def tied(values: Array) -> Array:
     return np.round(values / (np.abs(values[np.isfinite(values)]).max(initial=0) or 1), _TIE_DECIMALS)
 
 
+def are_singletons(groups: Array) -> bool:
+    """Whether each row is a group of its own, with its own number."""
+    return np.array_equal(groups, np.arange(len(groups)))
+
+
 def sum_by(groups: Array, values: Array, count: int | None = None) -> Array:
-    """Add up the rows of `values`, which is (rows, ...), within groups numbered from 0."""
+    """Add up the rows of `values`, which is (rows, ...), within groups numbered from 0.
+
+    Where each row is its own group, the result is `values` itself.
+    """
     count = int(groups.max()) + 1 if count is None else count
+    if count == len(groups) and are_singletons(groups):
+        return np.asarray(values, dtype=float)
     columns = values.reshape(len(values), prod(values.shape[1:])).T
     sums = np.array([np.bincount(groups, column, count) for column in columns]).T
     return sums.reshape(count, *values.shape[1:])

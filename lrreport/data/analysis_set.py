@@ -109,7 +109,7 @@ class AnalysisSet:
 
     def units_in(self, rows: Array) -> int:
         """How many units the rows at these positions come from."""
-        return int(self.copies[rows].sum()) if self.is_counted else len(np.unique(self.units[rows]))
+        return int(self.copies[rows].sum()) if self.is_counted else int(np.count_nonzero(np.bincount(self.units[rows])))
 
     @property
     def units_repeat(self) -> bool:

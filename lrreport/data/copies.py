@@ -3,6 +3,7 @@
 The counts travel in the frame, so that whatever selects or changes its rows keeps them.
 """
 
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -68,7 +69,7 @@ def mean_of(values: Array, copies: Array) -> float:
 
 
 def central_moment(values: Array, copies: Array, power: int) -> float:
-    return mean_of((values - mean_of(values, copies)) ** power, copies)
+    return mean_of(reduce(np.multiply, [values - mean_of(values, copies)] * power), copies)
 
 
 def sample_variance(values: Array, copies: Array) -> float:

@@ -63,7 +63,9 @@ class Design:
         """The same coding, knots and parameters on other rows."""
         matrix, stated = self.coding.matrix(frame), self.coding.offset(frame)
         offset = stated + self.shift @ matrix if self.shift.any() else stated
-        basis = self.working[1].T @ self.working[0].matrix(frame) if self.working else self.transform.T @ matrix
+        basis = (
+            _mapped(self.working[0].matrix(frame), self.working[1]) if self.working else _mapped(matrix, self.transform)
+        )
         return replace(self, lines=basis, offset=offset, stated_offset=stated, absorbed=None)
 
     def estimable(self, weights: Array) -> Array:
@@ -182,15 +184,21 @@ def _orthogonalised(matrix: Array, intercept: bool) -> tuple[Array, Array, Array
         coordinates, aliased = _independent(factor, _RECORDING_ERROR * spreads + _ROUNDING_ERROR * sizes)
     to_basis = np.zeros(coordinates.shape[::-1])
     to_basis[~aliased] = np.linalg.inv(coordinates[:, ~aliased])
-    for piece in pieces(rows, min(len(matrix), 32)):
-        matrix[: len(coordinates), piece] = to_basis.T @ matrix[:, piece]
-    basis = matrix[: len(coordinates)]
+    basis = _mapped(matrix, to_basis)
     if (sizes @ np.abs(to_basis)).max(initial=0) > _MOST_CANCELLATION:
         again = _triangular(basis) / np.sqrt(rows)
         again *= np.sign(np.diag(again))[:, None]
         back = np.linalg.inv(again)
         basis, coordinates, to_basis = back.T @ basis, again @ coordinates, to_basis @ back
     return basis, coordinates, to_basis, aliased
+
+
+def _mapped(matrix: Array, to_basis: Array) -> Array:
+    """`to_basis.T @ matrix`, in the place of `matrix`."""
+    rank = to_basis.shape[1]
+    for piece in pieces(matrix.shape[1], min(len(matrix), 32)):
+        matrix[:rank, piece] = to_basis.T @ matrix[:, piece]
+    return matrix[:rank]
 
 
 def _centred(columns: Array, groups: Array | None) -> Array:

@@ -1,6 +1,6 @@
 """Independent rows from any family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -120,6 +120,23 @@ class Regression(Model):
         return (
             super().information(theta, sample) if expected is None else self.summed_neg_hessian(expected, sample, 1)[0]
         )
+
+    def further_scores(self, theta: Array, sample: Sample) -> Callable[[Array], tuple[Array, Array]]:
+        """Gives the gradient and `information` at θ if the mean had further columns, whose parameters come last."""
+        terms = self.family.terms(sample.y, self.eta(theta[None], sample))
+        neg_hessian = self._expected(theta, sample) or terms.neg_hessian
+        _, (gradient,), (information,) = self.summed(terms._replace(neg_hessian=neg_hessian), sample)
+        score = sample.weigh(terms.score[0])[0]
+
+        def widened(columns: Array) -> tuple[Array, Array]:
+            cross = np.zeros((len(columns), self.size))
+            for k, predictor in enumerate(self.predictors):
+                if predictor.size and (0, k) in neg_hessian:
+                    cross[:, self.blocks[predictor.name]] = predictor.total(columns * sample.weigh(neg_hessian[0, k]))
+            own = (columns * sample.weigh(neg_hessian[0, 0])) @ columns.T
+            return np.r_[gradient, columns @ score], np.block([[information, cross.T], [cross, own]])
+
+        return widened
 
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         expected = self.family.expected(sample.y, self.eta(theta[None], sample))

@@ -5,6 +5,12 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from lrreport.data.load import load_datasets
+from lrreport.inference.analysis import prepare
+from lrreport.inference.diagnostics import added
+from lrreport.inference.diagnostics.adequacy import spline_in
+from lrreport.inference.fitted import fit_model
+from lrreport.plan.load import load_plan
 from tests.inference.support import codes, compare, quick
 
 
@@ -133,3 +139,25 @@ def test_a_variant_that_overturns_non_inferiority_is_a_flip():
     assert min(result.p, result.sensitivity["few"].p) > 0.05
     assert result.sensitivity["few"].flips
     assert "unstable" in codes(result)
+
+
+@pytest.mark.parametrize(
+    ("family", "formula"),
+    [
+        ("binomial", "b ~ x + g"),
+        ("gamma", "y ~ 0 + x + offset(z / 9)"),
+        ("negative_binomial", "k ~ poly(x, 2) + z"),
+        ("quasipoisson", "k ~ ns(x, df=3) + g"),
+    ],
+)
+def test_a_term_is_tested_alike_by_its_columns_and_by_the_wider_model(family, formula):
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame({"x": rng.normal(50, 2, 200), "z": rng.normal(size=200), "g": rng.choice(list("abc"), 200)})
+    frame = frame.assign(b=rng.integers(2, size=200), y=rng.gamma(3, size=200), k=rng.negative_binomial(2, 0.3, 200))
+    models = {"a": {"family": family, "formula": formula}}
+    loaded = load_plan({"lrreport": 1, "data": {}, "models": models, "tables": {"t": {"model": "a"}}})
+    fit = fit_model(prepare(loaded, load_datasets(loaded, frame), "tables.t").model)
+    rows, node = fit.assembled.rows.frame, spline_in("x")
+    expected = added._by_wider_model(fit, rows, None, node)
+    assert added.added_test(fit, rows, None)(node) == (None if "ns" in formula else pytest.approx(expected, rel=1e-7))
+    assert (expected is None) == ("ns" in formula)

@@ -117,11 +117,8 @@ def estimate_contrast(
     spec, stated = request.spec, estimator.fit.assembled
     estimator, other = estimator_for(spec, estimator), other and estimator_for(spec, other)
     model = estimator.fit.assembled
+    beside = _under_other(request, other) if other else {}  # first, so that its designs are freed
     targets = targets_of(model, spec)
-    try:
-        beside = targets_of(other.fit.assembled, spec).rows if other else {}
-    except InputError:  # a coefficient or a scale that the other model lacks
-        beside = {}
     variable, values, at = settings_of(spec, model.rows.frame) if spec.variable else ("", [], {})
     rows = estimate_targets(request, estimator, targets.rows, request.hypothesis)
     for keys in targets.families:
@@ -160,10 +157,18 @@ def estimate_contrast(
         between=estimate_targets(request, estimator, targets.between, Hypothesis(1 - request.hypothesis.level)),
         between_against={key: each.against for key, each in targets.between.items()},
         other_model=other.fit.name if other and beside else None,
-        other_rows=estimate_targets(request, other, beside, request.hypothesis) if other else {},
+        other_rows=beside,
         kaplan_meier=kaplan_meier_rows(stated, spec, targets, request.hypothesis.level),
     )
     return record, targets if model is stated else Targets({})
+
+
+def _under_other(request: Request, other: Estimator) -> dict[str, Estimate]:
+    try:
+        targets = targets_of(other.fit.assembled, request.spec).rows
+    except InputError:  # a coefficient or a scale that the other model lacks
+        return {}
+    return estimate_targets(request, other, targets, request.hypothesis)
 
 
 def _simultaneous(

@@ -1,7 +1,6 @@
 """Absolute adequacy: whether one fitted model could have produced the data."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,12 @@ from lrreport.arrays import Array, tied
 from lrreport.data.analysis_set import CHECKED_COPIES
 from lrreport.data.copies import central_moment, row_of
 from lrreport.engine.families.binomial import Binomial
-from lrreport.errors import InputError, listing
+from lrreport.errors import listing
 from lrreport.inference.diagnostics import curves
+from lrreport.inference.diagnostics.added import added_test
 from lrreport.inference.draws import chances_below
 from lrreport.inference.fitted import Fitted
-from lrreport.inference.nesting.verdict import find_nesting
-from lrreport.inference.tests.closed_form import score_statistic
 from lrreport.inference.tests.conditions import overdispersion_p
-from lrreport.inference.tests.robust import robust_test, sandwich
-from lrreport.models.kinds import assemble
 from lrreport.plan.syntax import Call, Name, Node, Number, columns_in
 from lrreport.results.base import Finding
 from lrreport.results.fit import Adequacy, AdequacyCheck
@@ -124,23 +120,9 @@ def _shapes(fit: Fitted, blocks: Array | None) -> Iterator[Outcome]:
         added[LINK] = Name("(link)")
     for name in numeric[:_MOST_COVARIATES]:
         added[SHAPE + name] = spline_in(name)
-    for title, node in list(added.items())[: int(_SHAPE_BUDGET / (3 * fit.model.cost))]:
-        formula = replace(assembled.spec.formula, terms=(*assembled.spec.formula.terms, (node,)))
-        try:
-            wider = assemble(
-                title, assembled.spec.model_copy(update={"formula": formula}), replace(assembled.rows, frame=frame)
-            )
-        except InputError:  # the wider model is past a limit, or has more columns than its kind allows
-            continue
-        nesting = find_nesting(assembled, wider)
-        if not nesting or not nesting.df or nesting.directions is None or fit.residual_df < nesting.df + 5:
-            continue
-        if blocks is None:
-            p = special.chdtrc(nesting.df, score_statistic(fit, nesting))
-        else:
-            theta = nesting.embedding.point(fit.theta)
-            test = robust_test(nesting, theta, sandwich(wider, theta, blocks), "Score")
-            p = test.p if test else None
+    affordable = list(added.items())[: int(_SHAPE_BUDGET / (3 * fit.model.cost))]
+    ps = map(added_test(fit, frame, blocks), added.values()) if affordable else ()
+    for (title, _), p in zip(affordable, ps, strict=False):
         if p is not None and np.isfinite(p):
             yield (
                 title,

@@ -26,7 +26,7 @@ from lrreport.results.comparison import ContrastInfluence, Influence
 _BUDGET = 1e9  # nominal nanoseconds
 _FEWEST, _MOST = 10, 5000
 _NEARLY_ALL = 2  # where the budget allows one unit in so many, all are refitted
-_MOST_CHOSEN = 30  # where not all are refitted
+_CHOSEN = (4, 30)  # the fewest and the most, where not all are refitted
 _MOST_NAMED = 5  # units in one finding
 _FEWEST_RETESTED, _MOST_RETESTED = 2, 6
 _DECISIVE, _FAR = 0.9, 1.5  # standard errors by which a unit must move a test that it tips, or any contrast
@@ -63,7 +63,7 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
     candidates = np.flatnonzero(~labels.duplicated())
     cost = smaller.model.cost + larger.model.cost
     most = int(np.clip(_BUDGET / cost, _FEWEST, _MOST))
-    most = len(candidates) if len(candidates) <= _NEARLY_ALL * most else min(most, _MOST_CHOSEN)
+    most = len(candidates) if len(candidates) <= _NEARLY_ALL * most else int(np.clip(_BUDGET / 2 / cost, *_CHOSEN))
     deleted = candidates if most >= len(candidates) else _most_influential(tested, groups, candidates, most)
     embedding = pair.nesting.embedding if pair.nesting else None
     starts = smaller.theta[None], larger.theta[None]
@@ -166,13 +166,22 @@ def _most_influential(tested: Tested, groups: Array, candidates: Array, count: i
     copies = tested.pair.larger.rows.copies
     for sign, fit in zip((-1, 1), tested.fits, strict=True):
         if "scores by unit" not in fit.model.lacks:
-            scores = sum_by(groups, fit.model.scores(fit.theta, fit.sample) / copies[:, None])
-            shift = np.einsum("ij,ij->i", scores @ fit.covariance, scores) / fit.scale
+            scores = fit.model.scores(fit.theta, fit.sample)
+            scores = sum_by(groups, scores / copies[:, None] if tested.pair.larger.rows.is_counted else scores)
+            each = (scores[piece].T for piece in pieces(*scores.shape))
+            shift = np.concatenate([(fit.covariance @ part * part).sum(axis=0) for part in each]) / fit.scale
             change += sign * shift
         if "density by unit" not in fit.model.lacks:
             change -= 2 * sign * np.bincount(groups, fit.log_densities() / copies)
-    ranks = [np.argsort(np.argsort(-tied(np.abs(measure[candidates])), kind="stable")) for measure in (change, shift)]
-    return np.sort(candidates[np.argsort(np.minimum(*ranks), kind="stable")[:count]])
+    tops = [_highest(tied(np.abs(measure[candidates])), count) for measure in (change, shift)]
+    return np.sort(candidates[pd.unique(np.sort(tops, axis=0).T.ravel())[:count]])
+
+
+def _highest(values: Array, count: int) -> Array:
+    """Their places, in order, and the earlier first among equals."""
+    values = np.nan_to_num(values, nan=-np.inf)
+    places = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
 def summarise_influence(

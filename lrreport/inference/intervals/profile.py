@@ -24,6 +24,7 @@ from lrreport.models.coefficients import Target, floor_of
 _STIFFNESS = 30.0  # ρ, in units of the target's precision
 _MOST_BENT = 20_000  # rows times parameters; with more, the likelihood is seldom flat
 _CURVE_POINTS, _FEWEST_FITTED = 15, 6
+_EVEN = 0.005  # of their distance: limits this nearly symmetric show a parabola
 _CURVE_BUDGET = 1e8  # nominal nanoseconds
 _WEAK_RIDGE, _STRONG_RIDGE = 0.1, 100.0  # one keeps a separated fit near its estimate, the other undoes the separation
 _HELD = 1e-3  # standard errors from its value, within which a target counts as held there
@@ -239,7 +240,8 @@ class Profiler:
         estimate, centre, unit = (part[index] for part in self._frame)
         lower, upper = np.where(np.isfinite(limits), limits, centre + 5 * unit * np.array([-1, 1]))
         is_cheap = _CURVE_POINTS * max(len(self._spare_starts), 1) * self.fit.model.cost <= _CURVE_BUDGET
-        count = _CURVE_POINTS if is_cheap else _FEWEST_FITTED
+        is_even = bool(np.isfinite(limits).all()) and abs(lower + upper - 2 * estimate) < _EVEN * (upper - lower)
+        count = _CURVE_POINTS if is_cheap else 2 if is_even else _FEWEST_FITTED
         aims = lower + (upper - lower) * np.linspace(-0.12, 1.12, count)
         points = self._points(np.full(count, index), np.maximum(aims, floor_of(self.targets[index])))
         order = np.argsort(points.value)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
-from lrreport.arrays import Array, distinct_rows
+from lrreport.arrays import Array, distinct_rows, tied
 from lrreport.engine.model import Model
 from lrreport.engine.nested import Embedding, fit_nested
 from lrreport.engine.newton import ROUGH
@@ -113,6 +113,8 @@ def simulation_models(nesting: Nesting) -> tuple[Model, Model]:
     smaller, larger = nesting.smaller.model, nesting.larger.model
     if larger.family.pooled(np.zeros(larger.rows, dtype=int)) is None:
         return smaller, larger
+    if len(np.unique(tied(larger.predictors[0].at(np.ones((1, larger.predictors[0].size)))))) > larger.rows / 2:
+        return smaller, larger  # as a numeric covariate shows at once
     offsets = (np.broadcast_to(model.predictors[0].offset, larger.rows) for model in (smaller, larger))
     first, groups = distinct_rows(np.vstack([larger.predictors[0].basis, *offsets]).T)
     if len(first) > larger.rows / 4:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from lrreport.arrays import Array
 from lrreport.engine.newton import inverse_root
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.nesting.verdict import Nesting
@@ -62,6 +63,10 @@ def score_statistic(smaller: Fitted, nesting: Nesting) -> float:
     if model.clusters is not None and nesting.in_mean_only:  # in expectation, variances are orthogonal to the mean
         blocks = [mean := model.blocks["mean"]]
         information, gradient = information[mean, mean], gradient[mean]
+    return score_form(smaller, gradient, information, blocks)
+
+
+def score_form(smaller: Fitted, gradient: Array, information: Array, blocks: list[slice]) -> float:
     root = inverse_root(information, blocks)
     if (np.einsum("ij,ij->j", root, information @ root) < -100).any():
         return np.nan

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array, sum_by
+from lrreport.arrays import Array, are_singletons, sum_by
 from lrreport.engine.model import Sample
 from lrreport.engine.newton import inverse_root
 from lrreport.errors import counted
@@ -202,6 +202,9 @@ def sandwich_of(
 
 def _principal_axes(lines: Array, owner: Array) -> tuple[Array, Array, Array]:
     """The singular vectors and squared singular values of each block's lines. Blocks of one size go together."""
+    if are_singletons(owner):
+        squares = np.einsum("ij,ij->i", lines, lines)
+        return lines / np.maximum(np.sqrt(squares), 1e-300)[:, None], np.minimum(squares, 1), owner
     sizes, order, found = np.bincount(owner), np.argsort(owner, kind="stable"), []
     for size in np.unique(sizes[sizes > 0]):
         places = order[sizes[owner[order]] == size].reshape(-1, size)
