@@ -120,10 +120,9 @@ class Fitted:
 
     @cached_property
     def information(self) -> Array:
-        if (known := self.assembled.criterion.known_information(self.theta)) is not None:
-            return known
         with np.errstate(all="ignore"):
-            return self.model.information(self.theta, self.sample)
+            rule = self.assembled.criterion.small_sample(self.assembled, self.theta)
+            return rule.information if rule else self.model.information(self.theta, self.sample)
 
     @cached_property
     def covariance(self) -> Array:

@@ -138,13 +138,14 @@ class SeveralFactors(Condensed):
             layout.cross_sums(lead.basis[:, None, None] * rest),
             layout.rest_sums(rest[:, None] * rest),
         )
-        places = zip(others, layout.slots, strict=True)
-        cells = [
-            slots[i] * layout.rest + slots[j] % layout.rest
-            for f, slots in places
-            for i, j in zip(*f.entries, strict=True)
+        self.is_diagonal = all(factor.size == factor.width for factor in others)
+        cells = [  # of each entry of the others' Λ: on the diagonal if all are, and else in the whole matrix
+            slots[i] if self.is_diagonal else slots[i] * layout.rest + slots[j] % layout.rest
+            for factor, slots in zip(others, layout.slots, strict=True)
+            for i, j in zip(*factor.entries, strict=True)
         ]
-        self.entries = np.array([np.bincount(each, minlength=self.rest.size) for each in cells], dtype=float)
+        size = layout.count * layout.rest if self.is_diagonal else self.rest.size
+        self.entries = np.array([np.bincount(each, minlength=size) for each in cells], dtype=float)
         self.diagonal = np.concatenate([whole.blocks[factor.name].start + factor.diagonal for factor in whole.factors])
         super().__init__(whole, restricted)
 
@@ -168,16 +169,21 @@ class FactorsCovariance(Covariance):
             np.abs(relative[:, model.diagonal]).clip(_LEAST), relative[:, model.diagonal]
         )
         self.roots = [factor.root(relative[:, model.blocks[factor.name]]) for factor in factors]  # Λ / σ
-        rest = (relative[:, -len(model.entries) :] @ model.entries).reshape(-1, *model.rest.shape[1:])
+        rest = relative[:, -len(model.entries) :] @ model.entries
         self.system = Elimination(layout, np.einsum("mai,abl,mbj->ijml", self.roots[0], model.leading, self.roots[0]))
-        cross = np.einsum("mia,imbjr->ambjr", self.roots[0], model.cross @ rest)
-        self.coupling = Dense(layout, cross, self.system.inverse)
-        self.system.couple(self.coupling, rest.mT @ model.rest @ rest)
+        if model.is_diagonal:
+            rest = rest.reshape(-1, layout.count, 1, layout.rest)
+            cross, rest = model.cross * rest, model.rest * (rest.mT @ rest)
+        else:
+            rest = rest.reshape(-1, *model.rest.shape[1:])
+            cross, rest = model.cross @ rest, rest.mT @ model.rest @ rest
+        self.coupling = Dense(layout, np.einsum("mia,imbjr->ambjr", self.roots[0], cross), self.system.inverse)
+        self.system.couple(self.coupling, rest)
         self.log_det = self.system.log_det.sum(axis=1, keepdims=True) + model.whole.rows * log_variance
 
     def _to_effects(self, values: Array) -> tuple[list[Array], list[Array]]:
         """Rᵀ · values, and Λᵀ / σ times that."""
-        members, count = len(self.variance), self.model.effects
+        members, count = max(len(self.variance), values.shape[1]), self.model.effects
         plain = (values[..., :count].reshape(-1, count) @ self.model.root.T).reshape(len(values), -1, count)
         parts = self.layout.split(np.broadcast_to(plain, (len(values), members, count)))
         return parts, [np.einsum("mij,ivml->jvml", root, part) for root, part in zip(self.roots, parts, strict=True)]

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from functools import reduce
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lrreport.arrays import Array
-from lrreport.engine.mixed.layout import Layout, scatter
+from lrreport.engine.mixed.layout import Layout
 from lrreport.engine.mixed.matrices import times_small
 
 
@@ -39,10 +40,10 @@ class Dense(Coupling):
         self.solved = np.einsum("acmbj,cmbjr->ambjr", layout.padded(leading_inverse), cross)
 
     def eliminated(self) -> Array:
-        return (self.cross.mT @ self.solved).sum(axis=0)
+        return reduce(np.add, self.cross.mT @ self.solved)
 
     def to_rest(self, leading: Array) -> Array:
-        return (self.solved.mT @ np.moveaxis(self.layout.padded(leading), 1, -1)).sum(axis=0)
+        return reduce(np.add, self.solved.mT @ np.moveaxis(self.layout.padded(leading), 1, -1))
 
     def to_leading(self, rest: Array) -> Array:
         return self.layout.unpadded(np.moveaxis(self.solved @ rest, -1, 1))
@@ -61,11 +62,19 @@ class Sparse(Coupling):
     def __init__(self, layout: Layout, cross: Array, leading_inverse: Array) -> None:
         self.layout, self.leading, self.cross = layout, layout.factors[0], cross
         self.solved = times_small(self.leading.by_row(leading_inverse), cross)
+        (starts, second, cells), members, size = layout.pairs, cross.shape[2], layout.count * layout.rest**2
+        if members > 1:
+            member = np.arange(members)[:, None]
+            starts, cells = np.append(0, starts[1:] + len(cells) * member), (cells + size * member).ravel()
+        # For each leading effect, a line for each row's entry of B, with A⁻¹B of that row's level in its line of S.
+        self._pairs = [
+            csr_array((each.take(second, axis=1).ravel(), cells, starts), (len(starts) - 1, members * size))
+            for each in _by_member(self.solved)
+        ]
 
     def eliminated(self) -> Array:
-        layout, (partners, second, cells) = self.layout, self.layout.pairs
-        products = _sum_of_products(self.cross.repeat(partners, axis=-1)[:, :, None], self.solved.take(second, axis=-1))
-        return scatter(cells, products, (layout.count, layout.rest, layout.rest))
+        parts = (pairs.T @ each.ravel() for pairs, each in zip(self._pairs, _by_member(self.cross), strict=True))
+        return reduce(np.add, parts).reshape(-1, self.layout.count, self.layout.rest, self.layout.rest)
 
     def to_rest(self, leading: Array) -> Array:
         by_row = np.einsum("acmi,avmi->cvmi", self.solved, self.leading.by_row(leading))
@@ -80,15 +89,11 @@ class Sparse(Coupling):
         return self.leading.sums(np.einsum("acmi,vmci->avmi", self.solved, by_row))
 
     def through(self, inverse: Array) -> tuple[Array, Array]:
-        partners, second, cells = self.layout.pairs
-        entries = inverse.reshape(len(inverse), -1).take(cells, axis=1)
-        products = _sum_of_products(
-            self.solved.take(second, axis=-1).swapaxes(0, 1)[:, :, None], entries.transpose(2, 1, 0, 3)
-        )
-        through = np.add.reduceat(products, np.cumsum(partners) - partners, axis=-1)
+        through = np.array([pairs @ inverse.ravel() for pairs in self._pairs])
+        through = through.reshape(len(through), len(inverse), *self.layout.row_slots.shape).swapaxes(1, 2)
         return self.leading.sums(np.einsum("acmi,bcmi->abmi", through, self.solved)), through
 
 
-def _sum_of_products(left: Array, right: Array) -> Array:
-    """Over the first axis, which is short. For that, `einsum` is several times slower."""
-    return reduce(np.add, map(np.multiply, left, right))
+def _by_member(by_row: Array) -> Array:
+    """From (effects, other effects, members, rows) to (effects, members, other effects × rows)."""
+    return by_row.swapaxes(1, 2).reshape(len(by_row), by_row.shape[2], -1)

@@ -21,6 +21,7 @@ class Covariance(ABC):
     """V for each member of a batch. Vₖ is its slope in the k-th parameter of ψ."""
 
     log_det: Array  # (members, clusters)
+    columns: Array | None = None  # V⁻¹X, once the model has needed it
 
     @abstractmethod
     def solve(self, values: Array) -> Array:
@@ -76,7 +77,9 @@ class GaussianModel(Model):
         return np.where(np.arange(self.size) < self.predictors[0].size, 0, 1e-4)
 
     def _solved(self, theta: Array, sample: Sample) -> Solved:
-        theta = np.broadcast_to(theta, (max(len(theta), len(sample)), self.size))
+        """Members that differ in nothing but their response share one V."""
+        if sample.weights is not None or len(sample.offsets) > 1:
+            theta = np.broadcast_to(theta, (max(len(theta), len(sample)), self.size))
         sample, copies = split_weights(sample, self)
         covariance, residuals = self.covariance(theta, sample), sample.y - self.eta(theta, sample)[0]
         weighted = covariance.solve(residuals[None])[0]
@@ -86,9 +89,10 @@ class GaussianModel(Model):
 
     def _in_mean(self, solved: Solved) -> tuple[Array, Array]:
         """V⁻¹X, (p, members, rows), and XᵀV⁻¹X."""
-        basis = self.predictors[0].basis
-        columns = solved.covariance.solve(basis[:, None])
-        return columns, (solved.copied(columns) @ basis.T).swapaxes(0, 1)
+        basis, covariance = self.predictors[0].basis, solved.covariance
+        if covariance.columns is None:
+            covariance.columns = covariance.solve(basis[:, None])
+        return covariance.columns, (solved.copied(covariance.columns) @ basis.T).swapaxes(0, 1)
 
     def _restriction(self, solved: Solved, sample: Sample, columns: Array, information: Array) -> tuple[Array, Array]:
         """log |XᵀV⁻¹X|, and each row's part of minus its slopes in ψ."""

@@ -122,17 +122,19 @@ class Layout:
 
     @cached_property
     def pairs(self) -> tuple[Array, Array, Array]:
-        """Every ordered pair of rows of one leading level, in order of the first.
+        """Every ordered pair of other effects of rows within one leading level, as the lines of a sparse matrix.
 
-        How often each row is the first; the second row; and the pair's cells among the rest twice over.
+        A line is an (effect, row). It gives where each line starts; the second (effect, row) of each pair; and the
+        pair's cell among the rest twice over.
         """
-        groups = self.factors[0].groups
-        sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
+        groups = np.tile(self.factors[0].groups, len(self.row_slots))
+        sizes, order, slots = np.bincount(groups), np.argsort(groups, kind="stable"), self.row_slots.astype(np.int32)
         partners = sizes[groups]
-        shifts = (np.cumsum(sizes) - sizes)[groups] - (np.cumsum(partners) - partners)
-        second = order[np.arange(partners.sum()) + shifts.repeat(partners)]
-        cells = (self.row_slots * self.rest).repeat(partners, axis=1)[:, None] + (self.row_slots % self.rest)[:, second]
-        return partners, second, cells
+        starts = np.r_[0, np.cumsum(partners)]
+        second = ((np.cumsum(sizes) - sizes)[groups] - starts[:-1]).repeat(partners)
+        second += np.arange(len(second))
+        cells = (slots * self.rest).repeat(partners) + (slots % self.rest).take(order).take(second)
+        return starts.astype(np.int32), order.take(second), cells
 
 
 def scatter(cells: Array, values: Array, shape: tuple[int, ...]) -> Array:

@@ -15,11 +15,13 @@ from lrreport.engine.mixed.model import MixedModel
 from lrreport.engine.mixed.patterned import PatternedModel
 from lrreport.engine.mixed.system import System
 from lrreport.engine.model import Model, Sample
-from lrreport.engine.newton import Fits, Objective
+from lrreport.engine.newton import ROUGH, Fits, Objective
 
 _FEW_EFFECTS = 500  # of several factors, up to which one dense rotation of the rows pays
 _MOST_AXIS_CELLS = 10_000_000
 _MANY_MEMBERS = 10  # and the batch that repays finding it
+_COSTLY_ORDER = 1000  # of the dense matrix of crossed effects
+_NEGLIGIBLE = 2e-4  # of a standard deviation
 
 
 class EffectsCovariance(Covariance):
@@ -99,6 +101,23 @@ class LinearMixed(PatternedModel, GaussianMixed):
             self._last = last = key, EffectsCovariance(self, theta, sample)
         return last[1]
 
+    def _optimise_sparingly(self, sample: Sample, members: Array, start: Array, tolerance: float) -> Fits:
+        """Where each V is costly, the variances stay where they were last tried once the next step is negligible.
+
+        That V then serves every description of the fit. The log-likelihood is still the maximum, to about 1e-6.
+        """
+        fits, size = super().optimise_by_rows(sample, members, start, ROUGH, None, None), self.predictors[0].size
+        assert self._last is not None
+        tried, found = np.frombuffer(self._last[0]), fits.theta[0, size:]
+        scales = np.ones(self.size)  # the residual variance is on the log scale
+        for factor in self.factors:
+            block = self.blocks[factor.name]
+            scales[block] = np.abs(factor.root(fits.theta[:, block])[0].diagonal())[factor.entries[1]]
+        if fits.converged[0] and (np.abs(found - tried) < _NEGLIGIBLE * scales[size:]).all():
+            found[:] = tried
+            return fits
+        return super().optimise_by_rows(sample, members, fits.theta, tolerance, None, None)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None}
 
@@ -127,6 +146,9 @@ class LinearMixed(PatternedModel, GaussianMixed):
         penalty: Objective | None,
     ) -> Fits:
         by_row = sample.weights is not None or any(part.shape[1] > 1 for part in sample.offsets[1:])
+        is_plain = sample.weights is None and len(sample.offsets) <= 1 and within is None and penalty is None
+        if is_plain and len(members) == 1 and self.layout.rest >= _COSTLY_ORDER and tolerance < ROUGH:
+            return self._optimise_sparingly(sample, members, start, tolerance)
         if by_row or (len(self.factors) > 1 and len(members) < _MANY_MEMBERS) or not self._condensed:
             return super().optimise_by_rows(sample, members, start, tolerance, within, penalty)
         fits = self._condensed.optimise(self._condensed.sample(sample), members, start, tolerance, within, penalty)

@@ -22,21 +22,21 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 def _invert_by_cholesky(matrices: Array) -> tuple[Array, Array]:
     from scipy.linalg import lapack
 
-    inverses, log_dets = np.empty(matrices.shape), np.full(matrices.shape[:-2], np.nan)
-    for index in np.ndindex(log_dets.shape):
-        root, failed = lapack.dpotrf(matrices[index].T, lower=True)
-        if failed or not np.isfinite(log_det := 2 * np.log(root.diagonal()).sum()):
-            inverses[index] = np.eye(len(root))
-            continue
-        log_dets[index] = log_det
-        if len(root) < _VAST:
-            root = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
-            np.matmul(root.T, root, out=inverses[index])
-        else:
-            half = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
-            np.add(half, half.T, out=inverses[index])
-            np.fill_diagonal(inverses[index], half.diagonal())
-    return inverses, log_dets
+    size = matrices.shape[-1]
+    halves, pivots = matrices.reshape(-1, size, size).copy(), np.full((matrices.size // size**2, size), np.nan)
+    for half, diagonal in zip(halves.mT, pivots, strict=True):  # each is in LAPACK's order, and is worked in place
+        if not lapack.dpotrf(half, lower=True, overwrite_a=True)[1]:
+            diagonal[:] = half.diagonal()
+            (lapack.dtrtri if size < _VAST else lapack.dpotri)(half, lower=True, overwrite_c=True)
+    log_dets = 2 * np.log(pivots).sum(axis=1)
+    if (failed := ~np.isfinite(log_dets)).any():
+        halves[failed], log_dets[failed] = np.eye(size), np.nan
+    if size < _VAST:
+        inverses = halves @ halves.mT
+    else:
+        inverses = halves + halves.mT
+        np.einsum("mii->mi", inverses)[:] /= 2
+    return inverses.reshape(matrices.shape), log_dets.reshape(matrices.shape[:-2])
 
 
 def singular_cholesky(covariance: Array) -> Array:
