@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
-from lrreport.data.copies import COPIES, copies_in, row_of
+from lrreport.data.copies import COPIES, copies_in, row_of, single
 from lrreport.data.dataset import Dataset
 from lrreport.data.expressions import evaluate, numbers
 from lrreport.data.levels import as_factor, level_of, text_of
@@ -33,7 +33,7 @@ class AnalysisSet:
     """A row with a frequency stands in `frame` that many times or, where the set `is_counted`, once with its count.
 
     Arrays by row have `len(rows)` entries. A sample size is `count`, and a sum over the rows is weighted by `copies`.
-    Each copy of a counted row is an independent unit.
+    The copies of a counted row belong to its unit. Where there is none, each is a unit of its own.
     """
 
     dataset: Dataset
@@ -105,11 +105,18 @@ class AnalysisSet:
 
     @property
     def unit_count(self) -> int:
-        return self.count if self.is_counted else len(self.unit_labels)
+        return len(self.unit_labels) if self.unit else self.count
 
     def units_in(self, rows: Array) -> int:
         """How many units the rows at these positions come from."""
-        return int(self.copies[rows].sum()) if self.is_counted else int(np.count_nonzero(np.bincount(self.units[rows])))
+        are_units = self.is_counted and not self.unit
+        return int(self.copies[rows].sum() if are_units else np.count_nonzero(np.bincount(self.units[rows])))
+
+    def copies_of(self, blocks: Array) -> Array:
+        """How many independent blocks each stands for: one, unless it is a counted row whose copies nothing ties."""
+        count = int(blocks.max()) + 1
+        are_blocks = self.is_counted and not self.unit and count == len(self)
+        return np.bincount(blocks, self.copies) if are_blocks else single(count)
 
     @property
     def units_repeat(self) -> bool:

@@ -118,8 +118,10 @@ class Penalised(Model):
 
     def scores(self, theta: Array, sample: Sample) -> Array:
         """The rows share the penalty's gradient equally."""
-        scores = self.plain.scores(theta, sample)
-        return scores + (self.derivatives(theta[None], sample).gradient - scores.sum(axis=0)) / self.rows
+        scores, copies = self.plain.scores(theta, sample), 1.0 if self.copies is None else self.copies[:, None]
+        return (
+            scores + (self.derivatives(theta[None], sample).gradient - scores.sum(axis=0)) * copies / self.observations
+        )
 
     def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:
         return {}

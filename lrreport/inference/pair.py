@@ -8,6 +8,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.data.analysis_set import UNSTATED, AnalysisSet, analysis_set
+from lrreport.data.copies import total_of
 from lrreport.data.dataset import Dataset
 from lrreport.errors import Problems, counted
 from lrreport.inference.counted import obstacle_in_models
@@ -66,9 +67,7 @@ class Pair:
 
     @property
     def block_count(self) -> int:
-        """Each copy of a counted row is a block of its own."""
-        rows = self.larger.rows
-        return rows.count if rows.is_counted else int(self.blocks.max()) + 1
+        return int(total_of(self.larger.rows.copies_of(self.blocks)))
 
 
 def prepare_pair(
@@ -77,10 +76,7 @@ def prepare_pair(
     wheres: Iterable[Node | None] = (),
     obstacle: str | None = UNSTATED,
 ) -> Pair:
-    pair = pair_of(*assemble_together(dataset, specs, wheres, obstacle))
-    if pair.relation == "non-nested" and (rows := pair.larger.rows).is_counted:
-        return pair_of(*assemble_on(rows.repeated("models that are not nested"), specs))
-    return pair
+    return pair_of(*assemble_together(dataset, specs, wheres, obstacle))
 
 
 def assemble_together(

@@ -25,9 +25,10 @@ def split_weights(sample: Sample, model: Model) -> tuple[Sample, Array | None]:
     return Sample(sample.y, weights / np.where(copies > 0, copies, 1)[:, clusters], sample.offsets), copies
 
 
-def shared_out(by_cluster: Array, clusters: Array) -> Array:
-    """(..., rows): each cluster's value in equal parts among its rows."""
-    return (by_cluster / np.bincount(clusters))[..., clusters]
+def shared_out(by_cluster: Array, clusters: Array, copies: Array | None = None) -> Array:
+    """(..., rows): each cluster's value in equal parts among its rows, or their `copies`."""
+    shares = (by_cluster / np.bincount(clusters, copies))[..., clusters]
+    return shares if copies is None else shares * copies
 
 
 def slopes_of(function: Callable[[Array], Array], theta: Array, steps: Array) -> Array:

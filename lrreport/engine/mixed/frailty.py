@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, sum_by
 from lrreport.engine.mixed.dependent import shared_out
 from lrreport.engine.mixed.indicators import Indicators
 from lrreport.engine.mixed.laplace import MOST_STEPS, ByRow, Laplace
@@ -45,7 +45,7 @@ class Frailty(Laplace):
 
     @property
     def cells(self) -> int:
-        return self.effect_count * (self.rows + self.effect_count)
+        return self.effect_count * (self.fixed.width + self.effect_count)
 
     @property
     def width(self) -> int:
@@ -54,7 +54,7 @@ class Frailty(Laplace):
     @property
     def cost(self) -> float:
         count, others = self.effect_count, self.size - self.fixed.size
-        return 3e5 + 6 * (1 + others) * self.rows * (300 + 60 * count + count**2 / 8)
+        return 3e5 + 6 * (1 + others) * self.fixed.width * (300 + 60 * count + count**2 / 8)
 
     @cached_property
     def _z(self) -> Indicators:
@@ -142,7 +142,9 @@ class Frailty(Laplace):
         whole, slopes, moves = z.sums(slope), [slope], np.zeros((2, len(modes), len(z.cells), count))
         for k, (i, j, groups) in enumerate(z.cells):
             held = np.vecdot(half[:, i], inverse[:, j])
-            slopes.append(shared_out(whole[:, i] * modes[:, j] + gradient[:, i] * pull[:, j] - held, groups))
+            slopes.append(
+                shared_out(whole[:, i] * modes[:, j] + gradient[:, i] * pull[:, j] - held, groups, self.copies)
+            )
             moves[0, :, k, i], moves[1, :, k, j] = modes[:, j], gradient[:, i]
         value = np.repeat((value - (np.vecdot(modes, modes) + log_det) / 2)[:, None] / self.rows, self.rows, axis=1)
         return ByRow(value, slopes, modes, partial(_working, neg_hessian, covariance, moves[0] + mapped(moves[1])))
@@ -172,14 +174,17 @@ class Frailty(Laplace):
 
     def scores(self, theta: Array, sample: Sample) -> Array:
         """The plain slopes in the mean give way to Cox's score residuals, which allow for the baseline hazard."""
-        scores, (beta, given) = super().scores(theta, sample), self.at_modes(theta, sample)
-        chances = self.fixed.chances(beta[None], given)
-        residuals = chances.sets.events - chances.expected(chances.sets.weight)
-        scores[:, : len(beta)] += self.fixed.scores(beta, given) - (self.fixed.basis * residuals).T
-        return scores
+        slope, *others = self._by_row(theta[None], sample, np.zeros((1, self.effect_count))).slopes
+        beta, given = self.at_modes(theta, sample)
+        chances, basis, groups = self.fixed.chances(beta[None], given), self.fixed.basis, self.fixed.groups
+        if self.copies is not None:  # the basis is centred over the rows, and not over their copies
+            basis = basis - (sum_by(groups, (basis * self.copies).T).T / np.bincount(groups, self.copies))[:, groups]
+        beyond = slope - chances.sets.events + chances.expected(chances.sets.weight)
+        return np.vstack([self.fixed.scores(beta, given).T + basis * beyond, *others]).T
 
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
-        return self.scores(theta, sample), np.arange(self.rows)
+        roots = 1 if self.copies is None else np.sqrt(self.copies[:, None])
+        return self.scores(theta, sample) / roots, np.arange(self.rows)
 
     def simulate(self, theta: Array, rng: np.random.Generator, count: int) -> Array:
         """From the baseline hazard at the predicted frailties, with new ones in their place."""
@@ -192,7 +197,7 @@ class Frailty(Laplace):
         yield from map(self.inside, self.fixed_starts(sample))
 
     def resolutions(self, theta: Array) -> list[Array]:
-        events = np.count_nonzero(self.fixed.observed[:, -1])
+        events = np.sum((self.fixed.observed[:, -1] > 0) * (1 if self.copies is None else self.copies))
         return [np.full((len(theta), 1), min(np.sqrt(factor.levels / events), 1)) for factor in self.factors]
 
 

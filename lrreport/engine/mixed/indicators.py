@@ -43,7 +43,9 @@ class Indicators:
 
     def sums(self, values: Array) -> Array:
         """Zᵀv, for values (..., rows)."""
-        return np.asarray(self._z_transposed @ values.reshape(-1, self.rows).T).T.reshape(*values.shape[:-1], -1)
+        return np.asarray(self._z_transposed @ values.reshape(-1, self.rows).T).T.reshape(
+            *values.shape[:-1], self.count
+        )
 
     def crossed(self, weights: Array) -> Array:
         """Zᵀ diag(weights) Z, (members, effects, effects)."""

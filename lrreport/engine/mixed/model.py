@@ -172,7 +172,7 @@ class MixedModel(Model):
         for factor in self.factors:
             unit = self.unit(eta, factor.predictors[0])
             each = expected[0, 0] if expected and factor.predictors[0] == "mean" else _TYPICAL_INFORMATION / unit**2
-            error = np.sqrt(factor.levels / (each.mean(axis=1, keepdims=True) * self.rows))
+            error = np.sqrt(factor.levels / (each.mean(axis=1, keepdims=True) * self.observations))
             found.append(error if self._has_units(factor.predictors[0]) else np.fmin(error, 1))
         return found
 
@@ -226,21 +226,19 @@ class MixedModel(Model):
     def _by_moments(self, theta: Array, sample: Sample) -> Array:
         eta = self.eta(theta, sample)
         guess = self.family.guess(sample.y, eta, 0)
-        left, kept = guess - eta[0], 1.0
+        left, kept, rows = guess - eta[0], 1.0, self.observations
+        weigh = Sample(sample.y, None if self.copies is None else sample.weights).weigh
         for factor in (factor for factor in reversed(self.factors) if set(factor.predictors) == {"mean"}):
             for place, column in zip(self.blocks[factor.name].start + factor.diagonal, factor.basis, strict=True):
-                squares = factor.sums(column**2) + 1e-9
-                effects = factor.sums(left * column) / squares
+                squares = factor.sums(weigh(column**2)) + 1e-9
+                effects = factor.sums(weigh(left * column)) / squares
                 between = (effects**2 * squares).mean(axis=1, keepdims=True)
-                within = ((left**2).sum(axis=1, keepdims=True) - between * factor.levels) / max(
-                    self.rows - factor.levels, 1
-                )
-                share = np.clip(
-                    np.nan_to_num(1 - np.maximum(within, 0) / between), 0.2, 1 if self.rows > factor.levels else 0.5
-                )
+                total = weigh(left**2).sum(axis=1, keepdims=True)
+                within = np.maximum(total - between * factor.levels, 0) / max(rows - factor.levels, 1)
+                share = np.clip(np.nan_to_num(1 - within / between), 0.2, 1 if rows > factor.levels else 0.5)
                 theta[:, place] = np.sqrt(share * between / squares.mean())[:, 0]
                 left = left - column * factor.by_row(share * effects)
-                kept = kept * (1 - share * (2 - share) * factor.levels / self.rows)
+                kept = kept * (1 - share * (2 - share) * factor.levels / rows)
         if isinstance(self.family, Dispersed) and (predictor := self.predictors[1]).size:
             change = self.family.guess(sample.y, [guess - left, *eta[1:]], 1) - np.log(kept) - eta[1]
             theta[:, self.blocks[predictor.name]] += predictor.total(change) / self.rows
@@ -279,7 +277,9 @@ class MixedModel(Model):
         sizes = iter(large.T)
         for factor, resolution in zip(self.factors, self.resolutions(theta), strict=True):
             block = self.blocks[factor.name]
-            high = max(3 * resolution[0, 0] * np.sqrt(self.rows / factor.levels), 2 * np.abs(theta[0, block]).max())
+            high = max(
+                3 * resolution[0, 0] * np.sqrt(self.observations / factor.levels), 2 * np.abs(theta[0, block]).max()
+            )
             starts[:, block] = 0
             for place in block.start + factor.diagonal:
                 starts[:, place] = np.where(next(sizes), high, 0.2 * resolution[0, 0])

@@ -178,7 +178,7 @@ class PartialLikelihood(Model):
         risk = np.exp(np.clip(eta, -15, 15))
         sets = self.risk_sets(sample, 1)
         steps = sets.weight / np.maximum(sets.sums(sample.weigh(risk[None])), 1e-12)
-        present = np.maximum(sets.sums(np.ones((1, self.rows))), 1.001)
+        present = np.maximum(sets.sums(np.ones((1, self.rows)) if self.copies is None else self.copies[None]), 1.001)
         return risk, np.cumsum(steps * -present * np.log1p(-1 / present))
 
     @property

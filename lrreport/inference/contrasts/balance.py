@@ -42,7 +42,7 @@ def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple
     members = {text_of(level): (frame[variable] == level).to_numpy() for level in levels}
     table = {}
     for name in covariates:
-        groups = {level: _once_a_unit(frame[name][member], copies[member]) for level, member in members.items()}
+        groups = {level: _once_a_unit(model, frame[name][member], copies[member]) for level, member in members.items()}
         table[name] = BalanceRow(
             by_group={level: summarise(*group) for level, group in groups.items()},
             standardised_difference=_standardised_difference(list(groups.values())),
@@ -50,7 +50,10 @@ def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple
     reference, *others = members.values()
     each = [_outside_overlap(model, frame, covariates, one, reference) for one in others]
     outside, p = max(each, key=lambda found: np.nan_to_num(found[0]))
-    sizes = {level: _size(frame[variable][member], copies[member]) for level, member in members.items()}
+    sizes = {
+        level: model.rows.units_in(member) if model.rows.unit else int(copies[member].sum())
+        for level, member in members.items()
+    }
     record = Balance(groups=sizes, counted=counted, covariates=table, outside_overlap=outside)
     if not (outside >= 0.1 and p <= 0.001):
         return record, []
@@ -78,15 +81,19 @@ def _size(column: pd.Series, copies: Array) -> int:
     return int(copies[~column.index.duplicated()].sum())
 
 
-def _once_a_unit(column: pd.Series, copies: Array) -> tuple[pd.Series, Array]:
+def _once_a_unit(model: Assembled, column: pd.Series, copies: Array) -> tuple[pd.Series, Array]:
     """Of a column indexed by unit: each unit's mean of a number, or each level of a factor that the unit has."""
-    if column.index.is_unique:
+    if not model.rows.units_repeat:
         return column, copies
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column[~pd.MultiIndex.from_arrays([column.index, column]).duplicated()]
     else:
-        column = column.groupby(level=0).mean()
+        column = _unit_means(column, copies)
     return column, np.ones(len(column))
+
+
+def _unit_means(column: pd.Series, copies: Array) -> pd.Series:
+    return (column * copies).groupby(level=0).sum() / pd.Series(copies, column.index).groupby(level=0).sum()
 
 
 def _standardised_difference(groups: list[tuple[pd.Series, Array]]) -> float:
@@ -120,6 +127,6 @@ def _outside_overlap(
     fits = propensity.fit(Sample(y[None], copies[None]), tolerance=1e-4)
     outside = np.abs(propensity.eta(fits.theta)[0] - special.logit(mean)) > _LOPSIDED
     g2 = 2 * (fits.loglik[0] + count * (special.entr(mean) + special.entr(1 - mean)))
-    by_unit = pd.DataFrame({"outside": outside[0], COPIES: copies}, frame.index[rows]).groupby(level=0).mean()
-    share = np.average(by_unit["outside"], weights=by_unit[COPIES])
+    shares = pd.Series(outside[0], frame.index[rows])
+    share = _unit_means(shares, copies).mean() if model.rows.unit else np.average(shares, weights=copies)
     return float(share), float(special.chdtrc(max(design.rank - 1, 1), g2 * model.rows.units_in(rows) / count))

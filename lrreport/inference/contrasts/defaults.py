@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
-from lrreport.data.copies import order_statistics, sample_variance
+from lrreport.data.copies import order_statistics, quantiles, sample_variance
 from lrreport.data.levels import text_of
 from lrreport.design.coding import ELAPSED_COLUMN
 from lrreport.inference.contrasts.groups import is_binomial, is_factor, is_grouping, trials_of, values_of
@@ -213,9 +213,10 @@ def _landmark(model: Assembled, variable: str) -> float | None:
     """A round time to which enough of every group were followed."""
     timed, column = model.distribution, model.rows.frame[variable]
     assert isinstance(timed, Timed)
-    exits = pd.Series(timed.times.lower)
-    groups = exits.groupby(pd.factorize(column)[0]) if is_grouping(column) else exits
-    if not (last := float(np.min(groups.quantile(1 - _STILL_AT_RISK)))) > 0:
+    groups = pd.factorize(column)[0] if is_grouping(column) else np.zeros(len(column), dtype=int)
+    members = (groups == group for group in range(groups.max() + 1))
+    ends = (quantiles(timed.times.lower[own], timed.times.copies[own], [1 - _STILL_AT_RISK])[0] for own in members)
+    if not (last := float(min(ends))) > 0:
         return None
     power = 10 ** np.floor(np.log10(last))
     return float(f"{power * (last // power):.3g}")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from lrreport.arrays import Array, tied
@@ -13,7 +12,6 @@ from lrreport.engine.families.binomial import Binomial
 from lrreport.errors import listing
 from lrreport.inference.diagnostics import curves
 from lrreport.inference.diagnostics.added import added_test
-from lrreport.inference.draws import chances_below
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.tests.conditions import overdispersion_p
 from lrreport.plan.syntax import Call, Name, Node, Number, columns_in
@@ -43,7 +41,8 @@ def assess(fit: Fitted, blocks: Array | None, by: str | None) -> Adequacy:
     """
     rng = np.random.default_rng(0)
     # Each copy of a censored row has a random residual of its own.
-    shown = fit if fit.assembled.events is None else fit.on(fit.assembled.rows.thinned(CHECKED_COPIES))
+    is_random = fit.assembled.events is not None and "simulation" not in fit.model.lacks
+    shown = fit.on(fit.assembled.rows.thinned(CHECKED_COPIES)) if is_random else fit
     residuals, kind = curves.residuals(shown, rng)
     simulated = curves.simulate(fit, rng)
     own = fit.assembled.describe_adequacy(fit.theta) | fit.assembled.describe_groups(fit.theta, by)
@@ -94,14 +93,13 @@ def _zeros(fit: Fitted, simulated: Array | None, blocks: Array | None) -> Iterat
         return
     copies = fit.assembled.rows.copies
     if simulated is None:
-        (chances,) = chances_below(fit.assembled, fit.theta, np.ones(1))
-        expected, variance = copies @ chances, copies @ (chances * (1 - chances))
+        (expected,), (variance,) = curves.expected_counts(fit, np.arange(2.0))
     else:
         counts = (simulated == 0).sum(axis=1)
         expected, variance = counts.mean(), counts.var()
     if (zeros := int(copies @ (fit.sample.y[0] == 0))) or expected > _NO_ZEROS:
         # Rows of one unit may go to zero together, which at worst multiplies the variance by their number.
-        together = 1 if blocks is None else len(blocks) / (blocks.max() + 1)
+        together = 1 if blocks is None else fit.assembled.rows.count / fit.assembled.rows.copies_of(blocks).sum()
         z = (zeros - 0.5 - expected) / np.sqrt(together * (variance + 1))
         yield "Excess zeros", f"{zeros:,} seen, {expected:,.1f} expected", special.ndtr(-z)
 
@@ -185,16 +183,14 @@ def _distribution(fit: Fitted, residuals: Array) -> Iterator[Outcome]:
 
 def _independent_subsets(fit: Fitted) -> list[Array]:
     """Disjoint sets of rows with one row from each unit. Each set takes different visits from different units."""
-    if (rows := fit.assembled.rows).is_counted:
+    rows, units = fit.assembled.rows, fit.assembled.rows.units
+    # With few units, their effects are taken out already.
+    if not rows.units_repeat or (rows.unit_count < _FEWEST_RESIDUALS and fit.model.clusters is not None):
         return [row_of(rows.copies, np.arange(0, rows.count, -(-rows.count // _MOST_RESIDUALS)))]
-    units: Array = rows.units
-    if units.max() + 1 < _FEWEST_RESIDUALS and fit.model.clusters is not None:  # their effects are taken out already
-        units = np.arange(len(units))
-    sizes = np.bincount(units)
-    place: Array = pd.Series(units).groupby(units).cumcount().to_numpy()
-    if fit.assembled.events is None:
-        turn, count = (place + units) % sizes[units], min(int(sizes.max()), _MOST_SUBSETS)
-    else:  # a life's number of rows depends on how it ends, so only its first row is taken
-        turn, count = place, 1
-    subsets = [np.flatnonzero(turn == number) for number in range(count)]
-    return [each[:: -(-len(each) // _MOST_RESIDUALS)] for each in subsets if len(each)]
+    sizes, order = np.bincount(units, rows.copies).astype(np.int64), np.argsort(units, kind="stable")
+    # A life's number of rows depends on how it ends, so only its first row is taken.
+    is_life, subsets = fit.assembled.events is not None, []
+    for turn in range(1 if is_life else min(sizes.max(), _MOST_SUBSETS)):
+        places = np.cumsum(sizes) - sizes + (0 if is_life else (turn - np.arange(len(sizes))) % sizes)
+        subsets.append(np.sort(order[row_of(rows.copies[order], places[sizes > turn])]))
+    return [each[:: -(-len(each) // _MOST_RESIDUALS)] for each in subsets]

@@ -8,7 +8,7 @@ from scipy import special
 from lrreport.arrays import Array, pieces, sum_by
 from lrreport.data.copies import order_statistics, quantiles, row_of
 from lrreport.engine.families.binomial import Binomial
-from lrreport.inference.draws import chances_below
+from lrreport.inference.draws import chances_below, drawn_eta
 from lrreport.inference.fitted import Fitted
 from lrreport.results.base import Curve
 
@@ -16,6 +16,8 @@ _POINTS = 500
 _BINS = 10
 _BARS = 30
 _EXTREME = 10  # residuals that are drawn whatever the sample
+_DRAWN_CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 4e6, 10, 200  # of all the simulated responses, and their number
+_CHANCE_COST = 10  # of a distribution function, in draws
 _NORMAL_GRID = np.linspace(-8, 8, 641)
 
 
@@ -57,7 +59,28 @@ def simulate(fit: Fitted, rng: np.random.Generator) -> Array | None:
     """Responses from the fit. Counted rows have none: what is expected of them is computed."""
     if not states_distribution(fit) or fit.assembled.rows.is_counted:
         return None
-    return fit.model.simulate(fit.theta, rng, int(np.clip(4e6 / fit.model.rows, 10, 200)))
+    return fit.model.simulate(fit.theta, rng, _draws(fit.model.rows))
+
+
+def _draws(cells: int) -> int:
+    return int(np.clip(_DRAWN_CELLS / cells, _FEWEST_DRAWS, _MOST_DRAWS))
+
+
+def expected_counts(fit: Fitted, edges: Array) -> tuple[Array, Array]:
+    """The mean and variance of the number of responses from each edge up to the next, over any random effects."""
+    model, count = fit.assembled, _draws(_CHANCE_COST * len(edges) * fit.model.rows)
+    eta = drawn_eta(model, fit.theta, np.random.default_rng(0), count)
+    chances = np.diff(chances_below(model, eta, edges), axis=1).clip(0, 1)
+    means, variances = chances @ model.rows.copies, (chances * (1 - chances)) @ model.rows.copies
+    return means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+
+
+def _simulated_means(fit: Fitted, rng: np.random.Generator) -> Array | None:
+    """Of each counted row's copies under new random effects, by the normal approximation."""
+    count, copies = _draws(fit.model.rows), fit.assembled.rows.copies
+    with np.errstate(all="ignore"):
+        moments = fit.model.family.moments(drawn_eta(fit.assembled, fit.theta, rng, count))
+    return moments and moments[0] + np.sqrt(moments[1] / copies) * rng.standard_normal((count, len(copies)))
 
 
 def draw(fit: Fitted, residuals: Array | None, simulated: Array | None, rng: np.random.Generator) -> dict[str, Any]:
@@ -67,8 +90,10 @@ def draw(fit: Fitted, residuals: Array | None, simulated: Array | None, rng: np.
         fitted = fit.moments[0] / trials if fit.moments else fit.model.family.expectation(fit.eta)[0][0]
         fitted = np.broadcast_to(fitted, len(residuals))
         drawn |= {"residuals": _scatter(fit, fitted, residuals, rng), "quantiles": _quantiles(fit, residuals)}
-    if fit.moments is not None and (fit.model.clusters is None or simulated is not None):
-        drawn["calibration"] = _calibration(fit, trials, simulated)
+    is_drawn = fit.assembled.rows.is_counted and fit.model.clusters is not None and states_distribution(fit)
+    means = _simulated_means(fit, rng) if is_drawn else simulated
+    if fit.moments is not None and (fit.model.clusters is None or means is not None):
+        drawn["calibration"] = _calibration(fit, trials, means)
     if states_distribution(fit) and not (isinstance(family, Binomial) and family.trials is None):
         drawn["observed"], drawn["simulated"] = _frequencies(fit, simulated)
     return drawn
@@ -158,10 +183,8 @@ def _frequencies(fit: Fitted, simulated: Array | None) -> tuple[Curve, Curve]:
         edges = np.linspace(low, high, int(np.clip(np.sqrt(rows.count), 6, _BARS)) + 1)
     centres = ((edges[:-1] + edges[1:]) / 2).tolist()
     if simulated is None:
-        chances = np.diff(chances_below(fit.assembled, fit.theta, np.ceil(edges) if discrete else edges), axis=0).clip(
-            0, 1
-        )
-        mean, half = chances @ rows.copies, 1.96 * np.sqrt((chances * (1 - chances)) @ rows.copies)
+        mean, variance = expected_counts(fit, np.ceil(edges) if discrete else edges)
+        half = 1.96 * np.sqrt(variance)
         mean, lower, upper = np.maximum([mean, mean - half, mean + half], 0) / rows.count
     else:
         shares = np.array([np.histogram(each, edges)[0] for each in simulated]) / rows.count

@@ -40,7 +40,7 @@ class Deletions:
     unit: str | None
     labels: list[str]
     groups: Array  # each row's unit
-    copies: Array  # of each row, of which one is deleted
+    copies: Array  # of each row's unit, of which one is deleted
     deleted: Array
     statistic: Array
     theta: Array  # of the larger model
@@ -67,7 +67,7 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
     deleted = candidates if most >= len(candidates) else _most_influential(tested, groups, candidates, most)
     embedding = pair.nesting.embedding if pair.nesting else None
     starts = smaller.theta[None], larger.theta[None]
-    kept = partial(_kept, groups, rows.copies)
+    kept = partial(_kept, groups, copies := rows.copies_of(groups)[groups])
     work = partial(_refit, (smaller.model, larger.model), embedding, (smaller.sample, larger.sample), starts, kept)
     blocks = [deleted[piece] for piece in pieces(len(deleted), len(rows), cells=int(min(1e6, 3e8 * len(rows) / cost)))]
     done = context.workers.map(work, blocks, "Deleting each unit", cost * len(deleted))
@@ -75,7 +75,9 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
     jacobians = [fit.assembled.response.log_jacobian for fit in tested.fits]
     for sign, jacobian in zip((-2, 2), jacobians, strict=True):
         if jacobian is not None and not pair.nesting:
-            statistic = statistic + sign * (jacobian.sum() - np.bincount(groups, jacobian)[deleted])
+            statistic = statistic + sign * (
+                (whole := jacobian * rows.copies).sum() - np.bincount(groups, whole / copies)[deleted]
+            )
     p = np.full(len(deleted), np.nan)
     if tested.p is not None and critical_value(tested, context.settings.alpha) is None:
         count = int(np.clip(_BUDGET / (_RETEST_COST * cost), _FEWEST_RETESTED, _MOST_RETESTED))
@@ -85,7 +87,7 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
         unit,
         list(map(str, labels[deleted])),
         groups,
-        rows.copies,
+        copies,
         deleted,
         statistic,
         theta,
@@ -139,7 +141,7 @@ def _p_without(tested: Tested, kept: Array, context: Context) -> float:
 def _labels(pair: Pair) -> tuple[str | None, pd.Index]:
     """What a block is called, and each one's label: its unit or, where a random effect ties units, its level."""
     rows, first = pair.larger.rows, np.unique(pair.blocks, return_index=True)[1]
-    if len(first) < rows.unit_count:
+    if pair.block_count < rows.unit_count:
         for name in columns_in(*(node for m in pair.models for part in m.spec.random for node in part.group)):
             if rows.frame[name].nunique() == rows.frame[name].iloc[first].nunique() == len(first):
                 return name, pd.Index(rows.frame[name].iloc[first])
@@ -163,7 +165,7 @@ def _refit(
 def _most_influential(tested: Tested, groups: Array, candidates: Array, count: int) -> Array:
     """The units that rank highest by either one-step approximation: to the change in G², or in the larger fit."""
     change, shift = np.zeros(groups.max() + 1), np.zeros(groups.max() + 1)
-    copies = tested.pair.larger.rows.copies
+    copies = tested.pair.larger.rows.copies_of(groups)[groups]
     for sign, fit in zip((-1, 1), tested.fits, strict=True):
         if "scores by unit" not in fit.model.lacks:
             scores = fit.model.scores(fit.theta, fit.sample)

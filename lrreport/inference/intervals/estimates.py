@@ -120,14 +120,14 @@ class Estimator:
         if variance == "robust" and isinstance(self.sandwich, Multiway):
             return np.sqrt(self.sandwich.covariance(line)[0, 0]), self.sandwich.df(line), "Wald, multiway sandwich"
         if variance == "robust" and isinstance(self.sandwich, Sandwich):
-            beyond = np.bincount(self.blocks, wanted.further[1]) if wanted.further else 0
+            beyond = np.bincount(self.blocks, wanted.further[1]) / self.sandwich.copies if wanted.further else 0
             parts = self.sandwich.parts(line)[:, 0] + beyond
             se = np.sqrt(self.sandwich.spread(parts[:, None])[0, 0])
             df = self.sandwich.df(line) if line.any() else np.inf
             if wanted.further and isinstance(self.sandwich, Stratified):
                 df = min(df, self.sandwich.design_df)
             elif wanted.further:  # CR2 sees only θ, so two estimated curves cost what two means do in a t test of units
-                spare = max(int(np.count_nonzero(parts)) - 2, 0)
+                spare = max(int(self.sandwich.copies @ (parts != 0)) - 2, 0)
                 se, df = se * np.sqrt(1 + 2 / max(spare, 1)), min(df, spare)
             return se, df, f"Wald, {self.sandwich.name}"
         spread = gradient @ fit.covariance @ gradient + (wanted.further[0] @ wanted.further[0] if wanted.further else 0)
@@ -150,7 +150,7 @@ class Estimator:
             errors = np.array([each[0] for each in further])
             covariance = gradients @ self.fit.covariance @ gradients.T + errors @ errors.T
         elif further and isinstance(self.sandwich, Sandwich):
-            beyond = np.transpose([np.bincount(self.blocks, each[1]) for each in further])
+            beyond = np.transpose([np.bincount(self.blocks, each[1]) / self.sandwich.copies for each in further])
             covariance = self.sandwich.spread(self.sandwich.parts(gradients) + beyond)
         else:
             covariance = self.sandwich.covariance(gradients)

@@ -98,6 +98,11 @@ class Profiler:
         root = inverse_root(information + np.diag(model.reach**-2.0), list(model.blocks.values()), absolute=True)
         return self._evaluate(every, self.fit.theta[None])[0], centre, np.linalg.norm(gradients @ root, axis=1)
 
+    @property
+    def _strides(self) -> Array:
+        """The standard errors in which a search for limits counts its distance."""
+        return self._frame[2]
+
     def _bend(self, which: Array, theta: Array, gradient: Array, pull: Array, whole: Array) -> Array | float:
         """The Hessian that the targets' own bend gives the penalty, by differences: `whole`, or its downward part.
 
@@ -161,10 +166,9 @@ class Profiler:
 
     def limits(self, cutoff: float) -> Array:
         """(targets, 2): where twice the fall reaches `cutoff`. Infinite if it never does; NaN if the fits fail."""
-        _, centres, units = self._frame
         searches = [
             LimitSearch(centre, side * unit, np.sqrt(cutoff), floor_of(target), self.farthest)
-            for target, centre, unit in zip(self.targets, centres, units, strict=True)
+            for target, centre, unit in zip(self.targets, self._frame[1], self._strides, strict=True)
             for side in (-1, 1)
         ]
         live, start = np.arange(len(searches)), None
@@ -262,6 +266,15 @@ class RobustProfiler(Profiler):
 
     farthest = 20
     exact_slope = False
+
+    @cached_property
+    def _strides(self) -> Array:
+        """Among large units the sandwich's can be hundreds of times the model's."""
+        if self.fit.separation:
+            return self._frame[2]
+        gradients = self._evaluate(np.arange(len(self.targets)), self._anchor)[1]
+        parts = sandwich(self.fit.assembled, self.fit.theta, self.blocks, known=self.fit.information)
+        return np.fmax(self._frame[2], np.sqrt(np.diag(parts.covariance(gradients))))
 
     def _points(self, which: Array, aims: Array, start: Array | None = None, stiffer: float = 1.0) -> Points:
         points = super()._points(which, aims, start, stiffer)

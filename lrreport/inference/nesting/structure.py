@@ -158,7 +158,7 @@ def dependence(*models: Assembled) -> list[Finding]:
         Finding(
             code="dependence",
             severity="warning",
-            message=f"The {len(rows):,} rows come from {counted(rows.unit_count, 'unit')} ({rows.unit}), and the "
+            message=f"The {rows.count:,} rows come from {counted(rows.unit_count, 'unit')} ({rows.unit}), and the "
             "models treat the rows of a unit as independent, which can overstate the information greatly.",
             remedy=f"Use the cluster-robust test, as calibration: auto does, or add (1 | {rows.unit}) to both models.",
         )

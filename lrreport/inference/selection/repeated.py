@@ -1,6 +1,6 @@
 """The whole search again: on data simulated from the lower model, on resamples of the units, and in each fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from lrreport.arrays import Array
 from lrreport.engine.model import Model, Sample
 from lrreport.engine.newton import ROUGH
 from lrreport.inference.context import Context
+from lrreport.inference.draws import Draw, Draws
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.held_out.folds import stable_order
 from lrreport.inference.replicates import Batch, Batching, replicate
@@ -57,17 +58,19 @@ def log_p_statistic(p: Array | float) -> Array:
 
 
 def simulate_searches(
-    procedure: Procedure, lower: Fitted, start: Array, count: int, context: Context
+    procedure: Procedure, draws: Draws, theta: Array, start: Array, count: int, context: Context
 ) -> NullDistribution:
-    """The distribution of −2 log p where the lower model holds. `start` is its fit, as a θ of the upper model."""
-    batch = partial(_null_searches, procedure, lower.model, lower.theta, start)
+    """The distribution of −2 log p where the lower model holds at `theta`, which is `start` in the upper model."""
+    (lower, upper), draw = draws.build()
+    procedure = replace(procedure, scope=replace(procedure.scope, model=upper))
+    batch = partial(_null_searches, procedure, lower, draw, theta, start)
     return NullDistribution(procedure.repeated(batch, count, context, "searches", "Repeating the search"))
 
 
 def _null_searches(
-    procedure: Procedure, lower: Model, theta: Array, start: Array, rng: np.random.Generator, count: int
+    procedure: Procedure, lower: Model, draw: Draw, theta: Array, start: Array, rng: np.random.Generator, count: int
 ) -> Array:
-    sample = Sample(lower.simulate(theta, rng, count))
+    sample = draw(rng, count)
     null = lower.fit(sample, theta[None], tolerance=ROUGH)
     chosen = procedure.on(sample).search(procedure.direction, start[None])
     p = naive_p(2 * (chosen.loglik - null.loglik), chosen.parameters - procedure.scope.parameters)
@@ -98,16 +101,24 @@ def failures(distribution: NullDistribution) -> list[Finding]:
 def resample_searches(procedure: Procedure, upper: Fitted, blocks: Array, count: int, context: Context) -> Array:
     """(resamples, terms): what is chosen when the blocks are drawn with replacement. Failed searches are left out."""
     places = np.argsort(stable_order(upper.assembled.rows, blocks))[blocks]
-    batch = partial(_resampled_searches, procedure, upper.sample, upper.theta, places)
+    batch = partial(
+        _resampled_searches, procedure, upper.sample, upper.theta, places, upper.assembled.rows.copies_of(places)
+    )
     return procedure.repeated(batch, min(count, _MOST_RESAMPLES), context, "resamples", "Resampling")
 
 
 def _resampled_searches(
-    procedure: Procedure, sample: Sample, start: Array, blocks: Array, rng: np.random.Generator, count: int
+    procedure: Procedure,
+    sample: Sample,
+    start: Array,
+    blocks: Array,
+    copies: Array,
+    rng: np.random.Generator,
+    count: int,
 ) -> Array:
-    units = int(blocks.max()) + 1
-    copies = rng.multinomial(units, np.full(units, 1 / units), count)
-    chosen = procedure.on(Sample(sample.y, 1.0 * copies[:, blocks])).search(procedure.direction, start[None])
+    drawn = rng.multinomial(int(copies.sum()), copies / copies.sum(), count)
+    weights = sample.weigh(np.ones((1, 1))) / copies[blocks] * drawn[:, blocks]
+    chosen = procedure.on(Sample(sample.y, weights)).search(procedure.direction, start[None])
     return chosen.subsets[~np.isnan(chosen.loglik)]
 
 

@@ -14,6 +14,7 @@ from lrreport.engine.newton import EXACT
 from lrreport.errors import counted, listing, placed, wrong
 from lrreport.inference.context import Context
 from lrreport.inference.describe import describe_fit, differences, stated_fit
+from lrreport.inference.draws import draws_from
 from lrreport.inference.fitted import Fitted, fit_model, fit_pair
 from lrreport.inference.held_out.fitting import cross_predict, objection
 from lrreport.inference.held_out.folds import random_folds
@@ -145,13 +146,17 @@ class PreparedSearch:
             )
             finding = Finding(code=ignored.code, severity="warning", message=message, remedy=remedy)
             return fields | {"p_withheld": f"{cause}, which the models ignore"}, [finding]
-        if not (count := context.replicates(self.procedure.cost)):
+        if context.settings.replicates == 0:
             return fields | {"p_withheld": "the plan turns simulation off"}, []
         if "simulation" in lower.model.lacks:
             return fields | {"p_withheld": "the model cannot be simulated"}, []
+        draws = draws_from((lower.assembled, self.pair.larger), lower.theta)
+        cost = self.procedure.cost * draws.cost / (lower.model.cost + self.pair.larger.model.cost)
+        if not (count := draws.replicates(context, cost)):
+            return fields | {"p_withheld": "this response is simulated person by person, and they are too many"}, []
         assert nesting is not None
         start = nesting.embedding.start(lower.theta[None], self.pair.larger.model, lower.sample)[0]
-        distribution = repeated.simulate_searches(self.procedure, lower, start, count, context)
+        distribution = repeated.simulate_searches(self.procedure, draws, lower.theta, start, count, context)
         observed, notes = _allowing_for_spread(lower, selected, naive, context)
         p = distribution.p(float(repeated.log_p_statistic(observed)))
         return fields | {
@@ -161,7 +166,7 @@ class PreparedSearch:
 
     def _stability(self, upper: Fitted, chosen: Found, context: Context) -> Examined:
         count, blocks = context.replicates(self.procedure.cost), self.pair.blocks
-        if not (context.settings.diagnostics and count and blocks.max() + 1 >= FEWEST_UNITS):
+        if not (context.settings.diagnostics and count and self.pair.block_count >= FEWEST_UNITS):
             return {}, []
         if not len(subsets := repeated.resample_searches(self.procedure, upper, blocks, count, context)):
             return {}, []
@@ -176,6 +181,7 @@ class PreparedSearch:
         if (
             not context.settings.diagnostics
             or objection(model)
+            or model.rows.is_counted
             or blocks.max() + 1 < FEWEST_UNITS
             or cost > _CHECK_BUDGET
         ):

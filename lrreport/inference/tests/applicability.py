@@ -8,7 +8,6 @@ from lrreport.inference.pair import Pair
 from lrreport.inference.tests.allocation import allocation_of
 from lrreport.inference.tests.multiway import crossed_ways
 from lrreport.inference.tests.stratified import STRATIFIED, tables_of
-from lrreport.limits import REPEATED_ROWS
 from lrreport.plan.schema import Calibration, Settings
 from lrreport.results.base import Finding
 
@@ -31,13 +30,11 @@ def objection(pair: Pair, test: str, settings: Settings) -> str | None:
         if larger.criterion.is_penalised:
             return "each model has a penalty of its own, so their maxima cannot be compared"
         summable = larger.objective in ("likelihood", "conditional likelihood")
-        summable = summable and "density by unit" not in lacks and pair.blocks.max() > 1
+        summable = summable and "density by unit" not in lacks and pair.block_count > 2
         return None if summable else f"the {larger.objective} is not a sum over independent units"
     if test == "bootstrap":
         if settings.replicates == 0:
             return "replicates: 0 turns simulation off"
-        if larger.rows.is_counted and not larger.family.discrete and larger.rows.count > REPEATED_ROWS:
-            return f"a continuous response is simulated row by row, and the limit is {REPEATED_ROWS:,} rows"
         return "the model cannot be simulated" if "simulation" in lacks else None
     if nesting.df is None:
         return "a parameter of the larger model has no meaning under the smaller"

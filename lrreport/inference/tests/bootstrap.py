@@ -129,6 +129,7 @@ def simulate_null(
     context: Context,
     *,
     needed: bool,
+    planned: bool = False,
     enough: Callable[[NullDistribution], bool] | None = None,
 ) -> NullDistribution | None:
     """None where simulation is turned off, or is too costly for a check that is not `needed`.
@@ -141,7 +142,7 @@ def simulate_null(
         draws = draws_from((nesting.smaller, nesting.larger), smaller.theta)
     else:
         draws = plain_draws(simulation_models(nesting), smaller.theta)
-    if not (replicates := context.replicates(cost := draws.cost, needed=needed)):
+    if not (replicates := draws.replicates(context, cost := draws.cost, needed=needed, planned=planned)):
         return None
     (one, other), draw = draws.build()
     batch, size = partial(_statistics, (one, other), draw, nesting.embedding, smaller.theta), Batching().size(other)

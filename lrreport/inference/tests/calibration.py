@@ -102,7 +102,9 @@ def _calibrate_nested(tested: Tested, planned: Calibration, context: Context, pi
     wanted = not rule or needed or (settings.diagnostics and not (settled and settled.test == rule.test))
     if wanted and "bootstrap" in valid:
         enough = partial(_settles, tested, valid, settings.alpha)
-        simulated = simulate_null(tested.fits[0], pair.nesting, context, needed=needed, enough=enough)
+        simulated = simulate_null(
+            tested.fits[0], pair.nesting, context, needed=needed, planned=planned == "bootstrap", enough=enough
+        )
         tested = _checked(tested, simulated, rule, settings.alpha)
     rule = rule or first_rule(_evidence(tested, valid), "simulation")
     assert rule is not None

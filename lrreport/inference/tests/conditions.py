@@ -156,8 +156,8 @@ def could_have_random_slope(pair: Pair) -> bool:
     designs = {equation.predictor: larger.designs[equation.predictor] for equation in pair.equations}
     matrices = {name: design.coding.matrix(rows.frame) for name, design in designs.items()}
     columns = np.array([matrices[e.predictor][designs[e.predictor].columns.index(e.column)] for e in pair.equations]).T
-    sizes = np.bincount(rows.units)
-    departures = columns - (sum_by(rows.units, columns) / sizes[:, None])[rows.units]
+    sizes = np.bincount(rows.units, rows.copies)
+    departures = columns - (sum_by(rows.units, columns * rows.copies[:, None]) / sizes[:, None])[rows.units]
     varying = (sum_by(rows.units, np.abs(departures)) > 1e-9 * np.abs(columns).max(axis=0)).sum(axis=1)
     return bool(np.count_nonzero((varying > 0) & (sizes > varying + 1)) >= max(2, (varying > 0).sum() / 2))
 

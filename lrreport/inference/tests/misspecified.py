@@ -70,7 +70,7 @@ def _how_far(pair: Pair, spread: Spread) -> str:
 
 def _unit(pair: Pair, spread: Spread) -> str | None:
     if spread.way is None:
-        return (pair.larger.rows.unit or "groups") if pair.blocks.max() + 1 < len(pair.blocks) else None
+        return (pair.larger.rows.unit or "groups") if pair.block_count < pair.larger.rows.count else None
     groupings = pair.larger.effects.groupings if pair.larger.effects else ()
     return next((each.name for each in groupings if each.written == spread.way), None)
 

@@ -58,7 +58,8 @@ class Lines:
         with np.errstate(all="ignore"):
             modes, system = model.conditional(fit.theta[None], fit.sample)
             system = type(system)(model.layout, system.loadings, np.abs(system.weights))
-            slopes = model.family.terms(fit.sample.y, model.with_effects(fit.theta[None], modes, fit.sample)).score[0]
+            eta = model.with_effects(fit.theta[None], modes, fit.sample)
+            slopes = fit.sample.weigh(model.family.terms(fit.sample.y, eta).score[0])
         effects, left = system.smooth(model.predictors[0].basis[:, None])
         lines = [(np.sqrt(system.weights) * left)[:, 0].T, *(np.hstack(list(part[:, :, 0])).T for part in effects)]
         scores = [(slopes * left)[:, 0].T, *(each * u.reshape(-1, 1) for each, u in zip(lines[1:], modes, strict=True))]
@@ -74,18 +75,20 @@ class Lines:
         """Over the rows and the effects that are nested in `way`. The others' shrinkage of residuals is undone."""
         (root, lines, scores, leverages), model = self._solved, cast("MixedModel", self.fit.model)
         groups = np.arange(model.rows) if way == ROWS else groupings(self.fit.assembled)[way]
+        rows = self.fit.assembled.rows
+        copies = rows.copies if way == ROWS and rows.is_counted else None
         own, owners, leverage = [0], [groups], np.zeros(model.rows)
         for place, factor in enumerate(model.factors):
-            if determines(factor.groups, groups):
+            if copies is None and determines(factor.groups, groups):
                 owner = np.empty(factor.levels, dtype=np.intp)
                 owner[factor.groups] = groups
                 own, owners = [*own, place + 1], [*owners, np.tile(owner, factor.width)]
             else:
                 leverage = leverage + leverages[place]
-        restored = scores[0] / np.sqrt(1 - np.clip(leverage, 0, _MOST_LEVERAGE))[:, None]
+        restored = scores[0] / np.sqrt(1 - np.clip(leverage / rows.copies, 0, _MOST_LEVERAGE))[:, None]
         owner, mean = np.concatenate(owners), root[model.blocks["mean"]]
         totals = sum_by(owner, np.vstack([restored, *(scores[k] for k in own[1:])]))
-        return sandwich_of(root, totals @ mean, np.vstack([lines[k] for k in own]) @ mean, owner, centred=False)
+        return sandwich_of(root, totals @ mean, np.vstack([lines[k] for k in own]) @ mean, owner, copies, centred=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +108,8 @@ class Multiway:
 
     @property
     def over(self) -> str:
-        return " by ".join(f"{len(way.scores):,}" for way in self.ways) + (" crossed units" if self.rows else " units")
+        sizes = " by ".join(f"{way.copies.sum():,.0f}" for way in self.ways)
+        return sizes + (" crossed units" if self.rows else " units")
 
     def _shares(self, gradients: Array) -> list[tuple[Sandwich, Array, Array]]:
         """Each way with its sandwich and what it adds. All but the largest add any excess over the rows' sandwich."""

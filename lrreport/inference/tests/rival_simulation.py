@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Model
 from lrreport.engine.nested import fit_nested
 from lrreport.engine.newton import ROUGH
 from lrreport.errors import InputError
 from lrreport.inference.context import Context
+from lrreport.inference.draws import Draw, draws_from
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.nesting.comparability import same
 from lrreport.inference.replicates import Batching, replicate
@@ -24,16 +25,19 @@ from lrreport.results.prediction import SimulatedDifference
 
 def simulate_rivals(first: Fitted, second: Fitted, context: Context) -> dict[str, SimulatedDifference]:
     """A model is left out if it cannot be simulated, or if it gives responses that the other cannot take."""
-    cost = first.model.cost + second.model.cost
-    if not (replicates := context.replicates(2 * cost, needed=False)):
-        return {}
     assert first.loglik is not None and second.loglik is not None
     observed, found = second.loglik - first.loglik, {}
-    size = min(Batching().size(fit.model) for fit in (first, second))
     for sign, source, rival in ((1, first, second), (-1, second, first)):
         if "simulation" in source.model.lacks:
             continue
-        batch, label = partial(_advantages, source, rival), f"Simulating {source.name}"
+        draws = draws_from((source.assembled, rival.assembled), source.theta)
+        is_counted, cost = source.assembled.rows.is_counted, draws.cost
+        replicates = draws.replicates(context, 2 * cost, needed=False)
+        if not replicates or (is_counted and not _take_one_response(source.assembled, rival.assembled)):
+            continue
+        models, draw = draws.build()
+        size, label = min(Batching().size(model) for model in models), f"Simulating {source.name}"
+        batch = partial(_advantages, source, rival, models, draw)
         values = replicate(
             batch, replicates, size, context.within(source.name), stream="rivals", label=label, cost=cost
         )
@@ -42,13 +46,21 @@ def simulate_rivals(first: Fitted, second: Fitted, context: Context) -> dict[str
     return found
 
 
-def _advantages(source: Fitted, rival: Fitted, rng: np.random.Generator, count: int) -> Array:
+def _take_one_response(source: Assembled, rival: Assembled) -> bool:
+    """Counted copies are drawn together, and cannot be read again in the rival's own way."""
+    kinds = {(each.spec.traits.support, each.spec.truncated, each.response.node) for each in (source, rival)}
+    return len(kinds) == 1
+
+
+def _advantages(
+    source: Fitted, rival: Fitted, models: tuple[Model, ...], draw: Draw, rng: np.random.Generator, count: int
+) -> Array:
     """The rival's log-likelihood less that of the source of the data. Empty if the rival cannot take those data."""
-    y = source.model.simulate(source.theta, rng, count)
-    if (read := _as_read_by(rival.assembled, source.assembled, y)) is None:
+    sample, is_counted = draw(rng, count), source.assembled.rows.is_counted
+    if (read := (sample.y, 0.0) if is_counted else _as_read_by(rival.assembled, source.assembled, sample.y)) is None:
         return np.empty(0)
-    samples, starts = (Sample(y), Sample(read[0])), (source.theta[None], rival.theta[None])
-    return fit_nested((source.model, rival.model), None, samples, starts, ROUGH).g2 / 2 + read[1]
+    samples, starts = (sample, replace(sample, y=read[0])), (source.theta[None], rival.theta[None])
+    return fit_nested((models[0], models[1]), None, samples, starts, ROUGH).g2 / 2 + read[1]
 
 
 def _as_read_by(rival: Assembled, source: Assembled, y: Array) -> tuple[Array, Array | float] | None:

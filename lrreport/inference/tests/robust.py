@@ -174,10 +174,8 @@ def sandwich(
     values, vectors = np.linalg.eigh(np.nan_to_num(lines.T @ lines))
     if (values > 1 + 1e-6).any():  # rows whose upward bends were left out overstate the information
         lines = lines @ (vectors / np.sqrt(np.maximum(values, 1))) @ vectors.T
-    if assembled.rows.is_counted:
-        copies = assembled.rows.copies
-        return sandwich_of(root, scores / copies[:, None], lines / np.sqrt(copies[rows, None]), rows, copies)
-    parts, dataset = sandwich_of(root, scores, lines, blocks[rows]), assembled.rows.dataset
+    copies = assembled.rows.copies_of(blocks) if assembled.rows.is_counted else None
+    parts, dataset = sandwich_of(root, scores, lines, blocks[rows], copies), assembled.rows.dataset
     if dataset.stratum_sizes is None:
         return parts
     first = np.unique(blocks, return_index=True)[1]
@@ -190,7 +188,12 @@ def sandwich(
 def sandwich_of(
     root: Array, scores: Array, lines: Array, owner: Array, copies: Array | None = None, *, centred: bool = True
 ) -> Sandwich:
-    """From the blocks' scores and the roots of their information, both in the coordinates of `root`."""
+    """From the blocks' scores and the roots of their information, both in the coordinates of `root`.
+
+    They are those of all a block's `copies` together.
+    """
+    if copies is not None:
+        scores, lines = scores / copies[:, None], lines / np.sqrt(copies[owner, None])
     axes, leverage, owner = _principal_axes(lines, owner)
     copies = np.ones(len(scores)) if copies is None else copies
     step, count = copies @ scores * centred, len(scores)

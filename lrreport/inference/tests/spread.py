@@ -147,7 +147,7 @@ def check(
     def measured(way: str | None, each: Sandwich) -> Measure | None:
         units = blocks if way is None else groups.get(way)
         found = measure(each, directions, larger.pearson_ratio if by_pearson else _bias_of_scale(pair, units))
-        by_row = len(each.scores) == len(blocks)
+        by_row = each.copies.sum() == model.rows.count
         return found if found and found.df >= (_LEAST_ROW_DF if by_row else 0.9) else None
 
     names = parts.names if isinstance(parts, Multiway) else (None,)

@@ -85,8 +85,8 @@ def _risk_tables(cox: Cox, groups: Array) -> Tables:
     entry, exit = time_keys(cox.strata, cox.times.entry, cox.times.lower)
     times, places = np.unique(exit[cox.times.exact], return_inverse=True)
     members = [groups == group for group in range(groups.max() + 1)]
-    sizes = [at_risk(times, entry[own], exit[own]) for own in members]
-    events = [np.bincount(places[own[cox.times.exact]], minlength=len(times)) for own in members]
+    sizes = [at_risk(times, entry[own], exit[own], cox.times.copies[own]) for own in members]
+    events = [np.bincount(places, (own * cox.times.copies)[cox.times.exact], len(times)) for own in members]
     return Tables(np.column_stack(sizes), np.column_stack(events))
 
 

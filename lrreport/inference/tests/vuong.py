@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array, sum_by
+from lrreport.data.copies import central_moment
 from lrreport.engine.newton import inverse_root
 from lrreport.errors import counted
 from lrreport.inference.context import Context
@@ -28,9 +29,10 @@ def vuong_test(pair: Pair, first: Fitted, second: Fitted, context: Context) -> t
     either in doubt, the headline is Shi's test, which needs neither.
     """
     alpha = context.settings.alpha
+    copies = pair.larger.rows.copies_of(pair.blocks)
     differences = sum_by(pair.blocks, second.log_densities() - first.log_densities())
-    units, total = len(differences), differences.sum()
-    squares = ((differences - differences.mean()) ** 2).sum()
+    units, total = pair.block_count, differences.sum()
+    squares = units * central_moment(differences / copies, copies, 2)
     variance, differ = squares / (units - 1), squares > _SAME_FIT
     eigenvalues = _eigenvalues(first, second, pair.blocks) if differ else np.zeros(1)
     variance_p = weighted_chi2_tail(squares, eigenvalues**2) if differ else 1.0
@@ -73,7 +75,8 @@ def _eigenvalues(first: Fitted, second: Fitted, blocks: Array) -> Array:
 
 
 def _whitened_scores(fit: Fitted, blocks: Array) -> Array:
-    """Each block's score, in coordinates in which the observed information is the identity."""
+    """Each block's score, times the root of its copies, in coordinates in which the information is the identity."""
+    copies = fit.assembled.rows.copies_of(blocks)[:, None]
     with np.errstate(all="ignore"):
         neg_hessian = fit.model.derivatives(fit.theta[None], fit.sample).neg_hessian[0]
         scores = sum_by(blocks, fit.model.scores(fit.theta, fit.sample))
@@ -81,7 +84,8 @@ def _whitened_scores(fit: Fitted, blocks: Array) -> Array:
     values, vectors = np.linalg.eigh(neg_hessian)
     if values.min(initial=0) < -1e-9 * values.max(initial=0):
         neg_hessian = (vectors * np.abs(values)) @ vectors.T
-    return (scores - scores.mean(axis=0)) @ inverse_root(neg_hessian, list(fit.model.blocks.values()))
+    scores = (scores - copies * scores.sum(axis=0) / copies.sum()) / np.sqrt(copies)
+    return scores @ inverse_root(neg_hessian, list(fit.model.blocks.values()))
 
 
 def weighted_chi2_tail(value: float, weights: Array) -> float:

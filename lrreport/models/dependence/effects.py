@@ -145,7 +145,7 @@ class RandomEffects(Part):
             return None
         for grouping in self.groupings:
             own_intercept = grouping.predictor == "mean" and "Intercept" in grouping.effects
-            if own_intercept and grouping.levels < len(y) and determines(grouping.groups, y):
+            if own_intercept and grouping.levels < self.rows.count and determines(grouping.groups, y):
                 cause = f"has no maximum, since the response is the same throughout each level of {grouping.name}"
                 return cause, f"one row for each level, and no {grouping.written}"
         return None

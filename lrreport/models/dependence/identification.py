@@ -22,7 +22,7 @@ def check_identified(whole: Assembled, inner: Likelihood, groupings: Sequence[Gr
         own = [grouping for grouping in groupings[::-1] if grouping.predictor == name]
         if (grouping := _first_redundant(whole, inner, name, own)) is None:
             continue
-        if grouping.levels == len(whole.rows):
+        if grouping.levels == whole.rows.count:
             cause = f"Each level of {grouping.name} has one row, so its variance cannot be told from the rows' own."
             raise wrong(cause, f"Remove {grouping.written}.")
         if whole.correlation and determines(grouping.groups, whole.rows.units):
@@ -57,6 +57,8 @@ def _first_redundant(whole: Assembled, inner: Likelihood, name: str, groupings: 
 def _residual_products(whole: Assembled, inner: Likelihood, name: str, vectors: Array) -> Array:
     """As `random_structure.products`, for what the family itself adds to the variance of a latent predictor."""
     model, traits = inner.model, whole.spec.traits
+    if whole.rows.is_counted:  # copies share their effects, so no effect can stand in for what sets them apart
+        return vectors[None][:0]
     if isinstance(model, CorrelatedResiduals):
         theta = np.zeros((len(vectors), model.size))
         theta[:, model.blocks["correlation"]] = _SOME_CORRELATION

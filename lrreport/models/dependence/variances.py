@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array, evenly_spaced
+from lrreport.data.copies import mean_of
 from lrreport.design.random import Grouping
 from lrreport.engine.mixed.factor import Factor
 from lrreport.engine.mixed.model import MixedModel
@@ -41,7 +42,7 @@ def by_level(whole: Assembled, theta: Array) -> Iterator[tuple[Grouping, Array, 
 def describe_effects(whole: Assembled, theta: Array, alpha: float) -> dict[str, RandomEffects]:
     model, records = whole.model, {}
     assert isinstance(model, MixedModel)
-    variances = [float((part**2).sum(axis=0).mean()) for part in model.loadings(theta[None])]
+    variances = [_row_mean(whole, (part**2).sum(axis=0)) for part in model.loadings(theta[None])]
     total = sum(variances) + _residual_variance(whole, theta, sum(variances)) if _has_intraclass(whole) else None
     predicted = by_level(whole, theta)
     for factor, variance, (grouping, root, modes, errors) in zip(model.factors, variances, predicted, strict=True):
@@ -68,10 +69,17 @@ def _residual_variance(mixed: Assembled, theta: Array, of_effects: float) -> flo
     if (link := mixed.spec.link_name) in _LATENT_VARIANCES:
         return _LATENT_VARIANCES[link]
     linear, *others = mixed.model.eta(theta[None])
-    typical = np.log(np.exp(linear).mean(keepdims=True)) + of_effects / 2 if link == "log" else linear
+    typical = np.full((1, 1), np.log(_row_mean(mixed, np.exp(linear))) + of_effects / 2) if link == "log" else linear
     moments = mixed.family.moments([typical, *others])
     assert moments is not None
-    return float(np.mean(np.log1p(moments[1] / moments[0] ** 2) if link == "log" else moments[1]))
+    return _row_mean(mixed, np.log1p(moments[1] / moments[0] ** 2) if link == "log" else moments[1])
+
+
+def _row_mean(whole: Assembled, values: Array) -> float:
+    """Of one fit's values: one for all rows, one for each, or one for each stacked row."""
+    return (
+        mean_of(values.ravel(), np.resize(whole.rows.copies, values.size)) if whole.rows.is_counted else values.mean()
+    )
 
 
 def _correlations(grouping: Grouping, factor: Factor, root: Array) -> dict[str, float | None]:

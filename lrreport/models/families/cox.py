@@ -212,7 +212,9 @@ def _given_frailties(whole: Assembled, theta: Array) -> tuple[PartialLikelihood,
 def _relative(design: Design, fitted: Assembled) -> Predictor:
     """The log hazards of any rows, against that of the average fitted row."""
     own = fitted.designs["mean"].on(fitted.rows.frame)
-    return Predictor("mean", design.basis - own.basis.mean(axis=1, keepdims=True), design.offset - own.offset.mean())
+    copies = fitted.rows.copies
+    centre, offset = own.basis @ (copies / copies.sum()), mean_of(np.broadcast_to(own.offset, len(copies)), copies)
+    return Predictor("mean", design.basis - centre[:, None], design.offset - offset)
 
 
 def _score_test(score: Array, variance: Array) -> tuple[float, float]:

@@ -32,7 +32,7 @@ class FineGray(Cox):
             remedy = "Use the cox family with `competing`, for the cause-specific hazard."
             raise wrong("Fine and Gray's model takes one row for each subject, followed from the start.", remedy)
         column = self.spec.sampling_weights
-        weights = self.rows.frame[column].to_numpy() if column else None
+        weights = self.rows.frame[column].to_numpy() if column else self.rows.copies
         return Retained.of(self.response.y, self.strata, self.times.lower, self.competing, weights)
 
     @property

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lrreport.arrays import Array
-from lrreport.data.analysis_set import CHECKED_COPIES
 from lrreport.engine.families.survival import Censored, Normal, Weibull
 from lrreport.engine.family import linear_predictor
 from lrreport.engine.links import link_named
@@ -92,8 +91,5 @@ class Survival(Timed):
         if whole.effects or whole.curve:
             return {}
         as_cox = self.spec.model_copy(update={"family": "cox", "restrict": (), "dispersion": None})
-        rows = self.rows.thinned(CHECKED_COPIES)  # Efron's rule for ties takes no counts
-        if not self.on(rows).times.failed.any():
-            return {}
-        fits = (cox := assemble(whole.name, as_cox, rows)).model.fit(cox.sample)
+        fits = (cox := assemble(whole.name, as_cox, self.rows)).model.fit(cox.sample)
         return cox.describe_adequacy(fits.theta[0]) if fits.converged[0] else {}

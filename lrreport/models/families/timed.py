@@ -43,7 +43,7 @@ class Timed(Distribution, ABC):
     @property
     def accounts_for_units(self) -> bool:
         """The likelihood of one life is the product of those of its episodes, so they need no further allowance."""
-        return self.times.are_episodes(self.rows.units)
+        return self.times.are_episodes(self.rows.units) if self.rows.unit else True
 
     @property
     @abstractmethod

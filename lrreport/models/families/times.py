@@ -73,7 +73,7 @@ class Times:
         order = np.lexsort((self.lower, units))
         earlier, later = order[:-1], order[1:]
         follows = ~self.failed[earlier] & (self.lower[earlier] <= self.entry[later])
-        return bool((follows | (units[earlier] != units[later])).all())
+        return bool((follows | (units[earlier] != units[later])).all() and (self.copies == 1).all())
 
 
 def read_times(family: str, node: Node | None, frame: pd.DataFrame, evaluator: Evaluator) -> Times:

@@ -17,7 +17,7 @@ def linear_mixed(mixed: Assembled) -> Refit | None:
         mixed.is_linear
         and not spec.is_censored
         and len(spec.formula.random) == 1
-        and not spec.precision
+        and not (spec.precision or mixed.rows.is_counted)
         and spec.dispersion is None
     )
     if not plain or not columns.size or grouping.levels > _MOST_LEVELS:

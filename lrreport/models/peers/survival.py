@@ -18,7 +18,7 @@ _MOST_WEIBULL_ROWS = 20_000
 def _cox(model: Assembled) -> Refit | None:
     cox = model.distribution
     assert isinstance(cox, Cox)
-    if not model.model.size or cox.spec.sampling_weights or cox.events > _MOST_COX_EVENTS:
+    if not model.model.size or cox.spec.sampling_weights or cox.rows.is_counted or cox.events > _MOST_COX_EVENTS:
         return None
     from statsmodels.duration.hazard_regression import PHReg
 

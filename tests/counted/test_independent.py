@@ -1,85 +1,15 @@
 """A frequency table that keeps its rows' counts gives the results of its repeated rows."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from scipy import special, stats
+from scipy import stats
 
 import lrreport
 from lrreport.data import analysis_set
 from lrreport.inference.diagnostics import repairs
-
-# What rests on random numbers, or on where an optimiser stopped.
-UNMATCHED = re.compile(r"\.adequacy\.(residuals|simulated\.(y|lower|upper))|\.cross_check\..*difference|\.curve\.[xy]")
-EXPECTED_ZEROS = re.compile(r"[\d,.]+ expected")
-
-
-@pytest.fixture(scope="module")
-def table():
-    """The counts follow the covariates, so that an unweighted statistic is far from the weighted one."""
-    rng, size = np.random.default_rng(4), 48
-    x, z = rng.normal(size=size).round(2), rng.uniform(1, 60, size).round()
-    arm, site = rng.choice(["a", "b"], size), rng.choice(["p", "q", "r"], size)
-    line, b = 0.4 * x + 0.3 * (arm == "b"), arm == "b"
-    trials = rng.integers(3, 9, size)
-    return pd.DataFrame(
-        {
-            "x": x, "z": z, "arm": arm, "site": site, "trials": trials, "years": rng.uniform(50, 200, size).round(),
-            "n": 1 + rng.poisson(np.exp(1.2 + 0.8 * x + 0.5 * b)),
-            "binary": rng.binomial(1, special.expit(line)),
-            "successes": rng.binomial(trials, special.expit(line + rng.normal(size=size))),
-            "count": rng.poisson(np.exp(0.8 + line + 0.7 * rng.normal(size=size))) * (rng.random(size) < 0.8),
-            "normal": line + rng.normal(size=size) * (1 + b),
-            "heavy": line + rng.standard_t(2, size),
-            "positive": np.exp(line) * rng.gamma(3, size=size),
-            "share": special.expit(line + rng.normal(size=size)),
-            "grade": np.digitize(line + rng.logistic(size=size), [-1, 0.3, 1.5]),
-            "time": np.ceil(10 * np.exp(line) * rng.weibull(1.5, size)), "died": 1 * (rng.random(size) < 0.7),
-            "ward": np.char.add(arm, site),
-            "apart": 1.0 * (b & (x > 0)),
-            "twin": x + 0.3 * (x < -1) * rng.normal(size=size) + 0.01 * rng.normal(size=size),
-        }
-    )  # fmt: skip
-
-
-def leaves(value, path=""):
-    if isinstance(value, dict | list | tuple) and len(value):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(each, f"{path}.{key}")
-    else:
-        yield path, value
-
-
-def both_ways(monkeypatch, analyse):
-    """With counts, and with repeated rows."""
-    with monkeypatch.context() as patch:
-        patch.setattr(analysis_set, "FEW_COPIES", 0)
-        patch.setattr(analysis_set, "REPEATED_ROWS", 0)  # so that repeating would be an error
-        counted = analyse()
-    return counted, analyse()
-
-
-def assert_same(counted, repeated):
-    first, second = (dict(leaves(each.model_dump())) for each in (counted, repeated))
-    different = []
-    for path in sorted(first.keys() | second.keys()):
-        one, other = first.get(path, "absent"), second.get(path, "absent")
-        if isinstance(one, str) and isinstance(other, str):
-            one, other = (EXPECTED_ZEROS.sub("", text) for text in (one, other))
-        same = one == (approx(other, rel=2e-4, abs=1e-6, nan_ok=True) if isinstance(other, float) else other)
-        if not (same or UNMATCHED.search(path) or is_randomised(path, first)):
-            different.append(f"{path}: {one!r}, {other!r}")
-    assert not different, "\n".join(different[:25])
-
-
-def is_randomised(path, record):
-    model, _, part = path.partition(".adequacy.")
-    is_of_zeros = record.get(path.removesuffix(".p") + ".name") == "Excess zeros"
-    return is_of_zeros or (part.startswith("quantiles.y") and record[f"{model}.adequacy.discrete"])
-
+from tests.counted.support import assert_same, both_ways
 
 OFFSET, GROUPED = "count ~ offset(log(years))", "cbind(successes, trials - successes) ~ x"
 MARGINAL = {"treatment": "t", "population": "p", "variable": "v", "summary": "marginal"}
@@ -214,10 +144,8 @@ def test_rare_events_are_not_overdispersed(census):
 @pytest.mark.parametrize(
     ("large", "keys", "purpose"),
     [
-        ("y ~ arm + x", {"unit": "id"}, "rows within units"),
-        ("y ~ arm + (1 | id)", {}, "random effects"),
         ("y ~ arm + x", {"cross_validation": True}, "`cross_validation`"),
-        ("y ~ x", {}, "models that are not nested"),
+        ("y ~ arm + x", {"components": 2}, "a mixture"),
     ],
 )
 def test_the_limit_names_what_needs_repeated_rows(large, keys, purpose, census):
