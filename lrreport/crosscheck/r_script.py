@@ -123,9 +123,14 @@ class CrossCheck:
             yield subgroup_check(column, fits, subgroup.g2, models[1])
 
     def _summary(self, spec: schema.Summary, summary: Summary, data: str, dataset: Dataset) -> Iterator[str]:
-        needed = [*filter(None, [spec.by]), *columns_in(*filter(None, [spec.time_to_event, spec.competing]))]
+        needed = [
+            *filter(None, [spec.by, spec.frequency]),
+            *columns_in(*filter(None, [spec.time_to_event, spec.competing])),
+        ]
         self.packages.add("survival")
         yield f"d <- complete_rows({self._narrowed(data, spec.where)}, {strings(map(self.syntax.name, needed))})"
+        if spec.frequency:
+            yield f"d <- subset(transform(d, .copies = {self.syntax.name(spec.frequency)}), .copies > 0)"
         yield from r_summaries.summary_checks(spec, summary, self.results.settings.alpha, self.syntax)
 
     def _rows(self, data: str, models: list[schema.Model], counted: bool) -> Iterator[str]:

@@ -23,7 +23,8 @@ def summary_checks(spec: schema.Summary, summary: Summary, alpha: float, syntax:
     competing = syntax.expression(spec.competing) if spec.competing else "NULL"
     for level, group in summary.groups.items():
         rows = f"d[is_among(d${syntax.name(spec.by)}, {string(level)}), ]" if spec.by else "d"
-        yield f"curve <- with({rows}, product_limit({syntax.expression(spec.time_to_event)}, {competing}, {1 - alpha}))"
+        given = f"{syntax.expression(spec.time_to_event)}, {competing}, {1 - alpha}{', .copies' * bool(spec.frequency)}"
+        yield f"curve <- with({rows}, product_limit({given}))"
         found: dict[str, tuple[str, float | None]] = {"events": ("curve$events", group.events)}
         for part in ("estimate", "lower", "upper") if group.median else ():
             found[f"median, {part}"] = f"curve$median${part}", getattr(group.median, part)

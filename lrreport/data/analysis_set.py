@@ -196,11 +196,12 @@ def analysis_set(
     obstacle: str | None = UNSTATED,
     complete: Iterable[str] = (),
     imputed: Collection[str] = (),
+    frequency: str | None = None,
 ) -> AnalysisSet:
     """The rows that pass `wheres`, are complete in every column that any of the models uses, and carry weight.
 
     They have a value in each column of `complete` too, and need none in the `imputed` ones. With `repeat`, rows are
-    repeated by the first model's frequency. Many copies are only counted, unless there is an `obstacle` to that.
+    repeated by `frequency`, or else by the first model's. Many copies are only counted, unless there is an `obstacle`.
     """
     frame, account, tally = dataset.frame, list(dataset.account), Tally(dataset.spec.unit, dataset.grouped_by)
     conditions = tuple(filter(None, wheres))
@@ -208,24 +209,29 @@ def analysis_set(
         frame, steps = narrow(frame, where, tally)
         account += steps
 
-    population, causes = len(frame), []
+    frequency = frequency or (models[0].frequency if repeat and models else None)
+
+    def size(rows: pd.DataFrame) -> int:
+        return int(rows[frequency].fillna(1).sum()) if frequency else len(rows)
+
+    population, causes = size(frame), []
     needs = [*(need for model in models for need in _needs(model, frame)), *((name,) for name in complete)]
     for columns in dict.fromkeys(need for need in needs if need[0] not in imputed):
         missing = np.logical_and.reduce([frame[column].isna().to_numpy() for column in columns])
         if missing.any():
-            frame = frame[~missing]
-            causes.append(f"{listing(columns)} ({missing.sum():,})")
+            before, frame = size(frame), frame[~missing]
+            causes += [f"{listing(columns)} ({before - size(frame):,})"] if size(frame) < before else []
             account.append(tally.step(f"Missing {listing(columns)}", frame))
-    findings = (rows_dropped(population, len(frame), causes, modelled=bool(models)),) if causes else ()
+    findings = (rows_dropped(population, size(frame), causes, modelled=bool(models)),) if causes else ()
 
-    for cause, empty in _weightless(models, frame):
+    for cause, empty in _weightless(models, frequency, frame):
         if (lost := empty.loc[frame.index].to_numpy()).any():
             frame = frame[~lost]
             account.append(tally.step(cause, frame))
     if frame.empty:
         raise wrong(f"No row is left to analyse ({account[-1].step}).", "Check the columns that the models use.")
 
-    if not (repeat and models and (frequency := models[0].frequency)):
+    if not frequency:
         return AnalysisSet(dataset, frame, tuple(account), findings, conditions)
     if (total := frame[frequency].sum()) > COUNTED_ROWS:
         raise wrong(
@@ -251,7 +257,9 @@ def _needs(model: Model, frame: pd.DataFrame) -> list[tuple[str, ...]]:
     return [bounds, *alone] if bounds else alone
 
 
-def _weightless(models: Sequence[Model], frame: pd.DataFrame) -> Iterable[tuple[str, pd.Series]]:
+def _weightless(models: Sequence[Model], frequency: str | None, frame: pd.DataFrame) -> Iterable[tuple[str, pd.Series]]:
+    if frequency:
+        yield f"Zero {frequency}", frame[frequency] == 0
     for model in models:
         for column in model.weights.values():
             yield f"Zero {column}", frame[column] == 0

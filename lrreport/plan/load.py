@@ -9,12 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from lrreport import limits
-from lrreport.errors import InputError, Problem, Problems, wrong
+from lrreport.errors import InputError, Problem, Problems, listing, wrong
 from lrreport.plan.checks import nearest_entry, plan_problems
 from lrreport.plan.document import read_document, write_document
 from lrreport.plan.fields import listed
 from lrreport.plan.messages import explained
-from lrreport.plan.schema import SECTIONS, Data, Model, Plan, Settings, Simulate
+from lrreport.plan.schema import SECTIONS, Data, Model, Plan, Settings, Simulate, Summary, models_named
 
 _NAMED_SECTIONS = ("datasets", "models", *SECTIONS)
 _FIXED_KEYS = {*Data.model_fields, *Simulate.model_fields, *Settings.model_fields}
@@ -102,8 +102,11 @@ def _checked(source: Mapping[str, Any], problems: Problems) -> Plan:
                 unread.add(section)
         plan = _readable_part(raw, unread, problems)
     problems.found += plan_problems(plan, unread)
+    summaries = {name: _with_frequency(plan, name, problems) for name in plan.summaries}
     problems.raise_any()
-    return plan.model_copy(update={"models": _restrictions_once(plan)})
+    return plan.model_copy(
+        update={"models": _restrictions_once(plan)} | ({"summaries": summaries} if summaries else {})
+    )
 
 
 def _readable_part(raw: dict[str, Any], unread: set[str], problems: Problems) -> Plan:
@@ -153,6 +156,19 @@ def _ancestry(name: str, models: Mapping[str, Any]) -> list[str]:
             raise wrong(cause, "Give one of these models its own family and formula.")
         line.append(parent)
     return line
+
+
+def _with_frequency(plan: Plan, name: str, problems: Problems) -> Summary:
+    """A summary counts people as the models of its data do, unless it says otherwise."""
+    summary = plan.summaries[name]
+    used = (model for each in plan.analyses.values() if each.data == summary.data for _, model in models_named(each))
+    columns = sorted({column for model in used if model in plan.models and (column := plan.models[model].frequency)})
+    if "frequency" in summary.model_fields_set or not columns:
+        return summary
+    if len(columns) > 1:
+        cause = f"The models of these data count each row by different columns: {listing(columns)}."
+        problems.add(f"summaries.{name}", cause, "Name one as `frequency`, or write `frequency: null` to count rows.")
+    return summary.model_copy(update={"frequency": columns[0]})
 
 
 def _restrictions_once(plan: Plan) -> dict[str, Model]:

@@ -194,6 +194,7 @@ def _analysis_uses(analysis: Analysis, place: str) -> Iterator[Use]:
         yield from _named(analysis.by, f"{place}.by", "name")
         yield from (Use(column, f"{place}.columns", "name") for column in analysis.columns)
         yield from _named(analysis.each, f"{place}.each", "name")
+        yield from (Use(column, f"{place}.frequency", "value") for column in filter(None, [analysis.frequency]))
         yield from _values(analysis.competing, f"{place}.competing")
     if not isinstance(analysis, Comparison):
         return

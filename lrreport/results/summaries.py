@@ -54,6 +54,7 @@ class Group(Record):
 
 class Summary(Analysis):
     by: str | None = None
+    frequency: str | None = None
     # What each column's `n` counts: units, where none has two values of it within a group, and otherwise rows.
     counted: dict[str, Literal["units", "rows"]] = {}
     at_each: dict[str, list[str]] = {}  # with `each`: the column and the level behind each key of `counted`

@@ -70,6 +70,8 @@ def note_analysis(analysis: Analysis, hints: dict[str, Hints]) -> None:
         hints[folds].few = True
     for name in filter(None, [getattr(analysis, "by", None), getattr(analysis, "each", None)]):
         hints[name].few = True
+    if name := getattr(analysis, "frequency", None):
+        hints[name].weight = hints[name].whole = True
     for name in getattr(getattr(analysis, "subgroups", None), "columns", ()):
         hints[name].few = True
     read_at = [*getattr(analysis, "times", ()), getattr(analysis, "restricted_mean", None) or 0]

@@ -373,13 +373,13 @@ score_statistic <- function(fit, compared, chosen, first, second, scale) {
 }
 
 # One group's Kaplan-Meier curve or, with a competing event, its cumulative incidence.
-product_limit <- function(y, competing, level) {
-  events <- sum(y[, "status"])
+product_limit <- function(y, competing, level, copies = rep(1, nrow(y))) {
+  events <- sum(copies * y[, "status"])
   if (!is.null(competing)) {
-    fit <- survfit(Surv(y[, "time"], factor(y[, "status"] + 2 * competing, 0:2)) ~ 1)
+    fit <- survfit(Surv(y[, "time"], factor(y[, "status"] + 2 * competing, 0:2)) ~ 1, weights = copies)
     return(list(events = events, at = function(t) list(estimate = summary(fit, t, extend = TRUE)$pstate[, 2])))
   }
-  fit <- survfit(y ~ 1, conf.type = "log-log", conf.int = level)
+  fit <- survfit(y ~ 1, weights = copies, conf.type = "log-log", conf.int = level)
   list(events = events, median = setNames(quantile(fit, 0.5), c("estimate", "lower", "upper")),
     at = function(t) with(summary(fit, t, extend = TRUE), list(estimate = surv, lower = lower, upper = upper)),
     area = function(t) sum(diff(c(0, pmin(fit$time, t), t)) * c(1, fit$surv)))

@@ -5,6 +5,7 @@ import pandas as pd
 
 from lrreport import limits
 from lrreport.data.analysis_set import AnalysisSet
+from lrreport.data.copies import level_counts, mean_of, order_statistics, sample_variance, single
 from lrreport.data.levels import used_levels
 from lrreport.errors import counted, wrong
 from lrreport.results.summaries import Described
@@ -31,24 +32,28 @@ def is_of_units(rows: AnalysisSet, name: str) -> bool:
 
 def described(rows: AnalysisSet, name: str, whole: AnalysisSet, *, by_unit: bool) -> Described:
     """`whole` holds all the groups, so that each lists the same levels."""
-    column = rows.frame[name]
+    column, copies = rows.frame[name], rows.copies
     if by_unit and rows.units_repeat:
-        column = column.groupby(rows.units).first()
-    present, declared = column.dropna(), rows.dataset.columns[name]
-    sizes = {"n": len(present), "missing": len(column) - len(present)}
+        column, copies = column.groupby(rows.units).first(), single(rows.unit_count)
+    known, declared = column.notna().to_numpy(), rows.dataset.columns[name]
+    sizes = {"n": int(copies @ known), "missing": int(copies @ ~known)}
     if isinstance(column.dtype, pd.CategoricalDtype):
-        counts, used = present.value_counts(), used_levels(whole.frame[name]).cat.categories
+        counts, used = level_counts(column, copies), used_levels(whole.frame[name]).cat.categories
         return Described(**sizes, counts={str(level): int(counts[level]) for level in used})
+    values, copies = column.to_numpy(float, na_value=np.nan)[known], copies[known]
     if declared.type == "binary":
         levels = enumerate(declared.levels or ("0", "1"))
-        return Described(**sizes, counts={level: int((present == code).sum()) for code, level in levels})
-    if not len(values := present.to_numpy(float)):
+        return Described(**sizes, counts={level: int(copies @ (values == code)) for code, level in levels})
+    if not len(values):
         return Described(**sizes)
-    lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
+    ranks = sizes["n"] * np.array([0.25, 0.5, 0.75])
+    lower, median, upper = order_statistics(values, copies, np.array([np.ceil(ranks) - 1, np.floor(ranks)])).mean(
+        axis=0
+    )
     return Described(
         **sizes,
-        mean=values.mean(),
-        sd=values.std(ddof=1) if len(values) > 1 else None,
+        mean=mean_of(values, copies),
+        sd=np.sqrt(sample_variance(values, copies)) if sizes["n"] > 1 else None,
         median=median,
         lower_quartile=lower,
         upper_quartile=upper,

@@ -9,14 +9,16 @@ import numpy as np
 from lrreport.arrays import Array
 from lrreport.data.analysis_set import AnalysisSet, analysis_set
 from lrreport.data.dataset import Dataset
+from lrreport.data.rules import COUNT
 from lrreport.errors import Problems, placed
 from lrreport.inference.context import Context
 from lrreport.inference.prepared import Done, shared_fields
 from lrreport.inference.summaries.columns import check_column, described, is_of_units
 from lrreport.inference.summaries.times import Followed, followed
+from lrreport.models.response import demand
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
-from lrreport.plan.syntax import Call, columns_in
+from lrreport.plan.syntax import Call, Name, columns_in
 from lrreport.results.summaries import Group, Summary
 
 
@@ -36,7 +38,9 @@ class PreparedSummary:
         if isinstance(call := spec.time_to_event, Call):
             timed = {"time_to_event": str(call), "time": str(call.arguments[-2]), "horizon": spec.restricted_mean}
             timed["competing"] = spec.competing and str(spec.competing)
-        return Summary(**shared_fields(spec, self.rows, self.rows.findings), by=spec.by, **timed)
+        return Summary(
+            **shared_fields(spec, self.rows, self.rows.findings), by=spec.by, frequency=spec.frequency, **timed
+        )
 
     @cached_property
     def _blocks(self) -> dict[str, tuple[str, str | None, Array]]:
@@ -70,14 +74,20 @@ class PreparedSummary:
             for key, (name, _, chosen) in self._blocks.items()
         }
         timed = self.followed.described(rows, context.settings.alpha) if self.followed else {}
-        return Group(units=self.rows.take(rows).unit_count, rows=len(rows), columns=columns, **timed)
+        own = self.rows.take(rows)
+        return Group(units=own.unit_count, rows=own.count, columns=columns, **timed)
 
 
 def prepare_summary(loaded: LoadedPlan, dataset: Dataset, name: str) -> PreparedSummary:
     spec, place = loaded.plan.summaries[name], f"summaries.{name}"
     timing = columns_in(*filter(None, [spec.time_to_event, spec.competing]))
+    if spec.frequency:
+        counts, remedy = dataset.frame[spec.frequency].to_numpy(), "Correct it, or name a column of counts."
+        with placed(f"{place}.frequency"):
+            demand(~COUNT.breaks(counts), Name(spec.frequency), counts, dataset.frame, COUNT.demand, remedy)
     with placed(f"{place}.where" if spec.where else place):
-        rows = analysis_set(dataset, [], [spec.where], complete=[*filter(None, [spec.by, spec.each]), *timing])
+        complete = [*filter(None, [spec.by, spec.each, spec.frequency]), *timing]
+        rows = analysis_set(dataset, [], [spec.where], obstacle=None, complete=complete, frequency=spec.frequency)
     problems, groups = Problems(), {}
     with problems.at(f"{place}.by"):
         groups = rows.groups(spec.by)

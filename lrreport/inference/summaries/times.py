@@ -48,23 +48,24 @@ class Followed:
         entry, exit, event, other = (
             each[rows] for each in (self.times.entry, self.times.lower, self.times.exact, self.competing)
         )
-        curve, critical = kaplan_meier(entry, exit, event | other), float(-special.ndtri(alpha / 2))
+        copies = self.times.copies[rows]
+        curve, critical = kaplan_meier(entry, exit, event | other, copies), float(-special.ndtri(alpha / 2))
         censored, landmarks = ~(event | other), sorted(set(self.spec.times))
 
         def risk_at(times: list[float]) -> list[int]:
             """Those who enter at the origin are at risk there."""
-            return at_risk(np.array(times), np.where(entry == 0, -np.inf, entry), exit).tolist()
+            return at_risk(np.array(times), np.where(entry == 0, -np.inf, entry), exit, copies).astype(int).tolist()
 
         fields: dict[str, Any] = {
-            "events": int(event.sum()),
-            "censored": int(censored.sum()),
+            "events": int(copies @ event),
+            "censored": int(copies @ censored),
             "at_risk": dict(zip(map(_key, landmarks), risk_at(landmarks), strict=True)),
         }
         if self.spec.competing:
-            own = np.bincount(np.searchsorted(curve.times, exit[event]), minlength=len(curve.times))
+            own = np.bincount(np.searchsorted(curve.times, exit[event]), copies[event], len(curve.times))
             values, variances = incidence(curve, own)
             steps = {_key(time): curve.steps_to(time) for time in landmarks}
-            fields["competing_events"] = int(other.sum())
+            fields["competing_events"] = int(copies @ other)
             fields["incidence"] = {
                 key: _chance(None if k is None else Reading(values[k], variances[k]), critical, rising=True)
                 for key, k in steps.items()

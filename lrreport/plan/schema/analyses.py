@@ -206,6 +206,7 @@ class Summary(Analysis):
     by: Label | None = None
     columns: Names = ()
     each: Label | None = None  # a column, such as the visit, at each of whose levels `columns` are described
+    frequency: Label | None = None  # default: that of the models of the same data
     time_to_event: SurvivalTime | None = None
     competing: Expression | None = None
     times: Annotated[tuple[Annotated[float, Field(gt=0)], ...], OneOrMore, Field(max_length=limits.GROUPS)] = ()

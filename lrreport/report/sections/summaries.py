@@ -47,6 +47,7 @@ def columns_table(doc: Document, results: Results, summary: Summary) -> Markup:
     header = ["", *(f"{level if summary.by else 'All'} (N\u00a0=\u00a0{group.units:,})" for level, group in groups)]
     note = [
         shared.source_line(results, summary),
+        summary.frequency and markup("Each row of the data counts {} times.", named(summary.frequency)),
         summary.unit and markup("N counts units ({}).", named(summary.unit)),
         any(each.counts for _, group in groups for each in group.columns.values())
         and "Percentages are of those with a value.",
