@@ -72,8 +72,13 @@ def sum_by(groups: Array, values: Array, count: int | None = None) -> Array:
     count = int(groups.max()) + 1 if count is None else count
     if count == len(groups) and are_singletons(groups):
         return np.asarray(values, dtype=float)
-    columns = values.reshape(len(values), prod(values.shape[1:])).T
-    sums = np.array([np.bincount(groups, column, count) for column in columns]).T
+    table = values.reshape(len(values), prod(values.shape[1:]))
+    if table.size > CACHE_CELLS and table.shape[1] > 1 and table.flags.c_contiguous:
+        from scipy.sparse import coo_array
+
+        sums = coo_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (count, len(groups))) @ table
+    else:
+        sums = np.array([np.bincount(groups, column, count) for column in table.T]).T
     return sums.reshape(count, *values.shape[1:])
 
 

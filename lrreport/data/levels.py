@@ -43,8 +43,8 @@ def words_and_numbers(level: str) -> list[str | float]:
 def sorted_levels(levels: Iterable[str], key: Callable[[str], Any] = words_and_numbers) -> list[str]:
     """Alphabetically, whatever their case and the machine's locale, with numbers by value: Week 2 before Week 12."""
     levels = sorted(levels, key=lambda level: (key(level), level))
-    numbers = {level: number for level in levels if (number := number_in(level)) is not None}
-    return sorted(levels, key=numbers.__getitem__) if len(numbers) == len(levels) else levels
+    are_numbers = all(number_in(level) is not None for level in levels)
+    return sorted(levels, key=lambda level: number_in(level) or 0) if are_numbers else levels
 
 
 class Matcher:

@@ -18,6 +18,7 @@ ROUGH = 1e-3
 MOST_ROUNDS = 250
 _MOST_CUTS = 25  # of one step, by the line search
 _NEARLY = 30  # the most by which a last decrement may exceed the tolerance
+_SHORT_STEP = 1e-4  # beside the reach. After an exact step the error is about its square, however many the rows
 _LONGEST_FALL = 30  # a larger decrement says nothing of how the last steps converge
 _RIDGE = 1e-12
 _SMALL, _MANY = 14, 12  # the order of a small matrix; and how many of them, for each of its lines, are many
@@ -109,7 +110,10 @@ def maximise(
             left = decrement[moved]
             stride = (np.abs(step[moved]) / reach).max(axis=1, initial=0)
             error = left * np.maximum((left / before) ** (1 if exact_hessian else 0.5), stride)
-            foretold = concave & (error < tolerance / 10) & (left < _NEARLY * tolerance) & (number > 0)
+            foretold = (error < tolerance / 10) & (left < _NEARLY * tolerance)
+            if exact_hessian and np.isfinite(reach).all():
+                foretold |= (stride < _SHORT_STEP) & (left < ROUGH * np.minimum(before, 1))
+            foretold &= concave & (number > 0)
             done = moved[ended := foretold | (left < np.where(concave, tolerance, min(tolerance, 1e-9)))]
             neg_hessian[done] = derivatives.neg_hessian[ended]
             theta[done] += step[done] * (1 - 1e-4)  # just short, in case the maximum is the very edge of the domain

@@ -6,38 +6,60 @@ from functools import cached_property
 
 import numpy as np
 
-from lrreport.arrays import Array, first_rows
+from lrreport.arrays import Array, first_rows, pieces
 
 _FEW_GROUPS = 6  # up to which a dense product, zeros and all, is the quicker
 
 
 class Sums:
-    """Takes values (..., rows) to their sums by group, (..., groups); with `columns`, to (columns, ..., groups)."""
+    """Takes values (..., rows) to their sums by group, (..., groups)."""
 
-    def __init__(self, groups: Array, count: int, columns: Array | None = None) -> None:
-        self.count, self.rows, self.lead = count, len(groups), () if columns is None else (len(columns),)
+    def __init__(self, groups: Array, count: int) -> None:
+        self.count, self.rows = count, len(groups)
         self.run = self.rows // count  # the rows of each group, where they are as many and stand together
-        self.in_runs = columns is None and np.array_equal(groups, np.arange(count).repeat(self.run))
-        columns = np.ones((1, self.rows)) if columns is None else columns
-        if count <= _FEW_GROUPS:
-            self.matrix = columns[:, :, None] * (groups[:, None] == np.arange(count))
+        if np.array_equal(groups, np.arange(count).repeat(self.run)):
+            self.matrix = None
+        elif count <= _FEW_GROUPS:
+            self.matrix = 1.0 * (groups[:, None] == np.arange(count))
         else:
             from scipy.sparse import csr_array
 
-            lines, rows = np.nonzero(columns)
-            cells = (lines * count + groups[rows], rows)
-            self.matrix = csr_array((columns[lines, rows], cells), (len(columns) * count, self.rows))
+            self.matrix = csr_array((np.ones(self.rows), (groups, np.arange(self.rows))), (count, self.rows))
 
     def __call__(self, values: Array) -> Array:
-        batch = values.shape[:-1]
         flat = (values if values.shape[-1] == self.rows else values.repeat(self.rows, axis=-1)).reshape(-1, self.rows)
-        if self.in_runs:
+        if self.matrix is None:
             sums = flat.reshape(-1, self.run) @ np.ones(self.run)
         elif isinstance(self.matrix, np.ndarray):
             sums = flat @ self.matrix
         else:
-            sums = np.ascontiguousarray((self.matrix @ flat.T).reshape(*self.lead, self.count, len(flat)).mT)
-        return sums.reshape(*self.lead, *batch, self.count)
+            sums = np.ascontiguousarray((self.matrix @ flat.T).T)
+        return sums.reshape(*values.shape[:-1], self.count)
+
+
+class ColumnSums:
+    """Takes values (..., rows) to the sums by group of their products with `columns`, (columns, ..., groups).
+
+    Groups of about one size are padded to it, and then each is one matrix product.
+    """
+
+    def __init__(self, groups: Array, columns: Array) -> None:
+        sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
+        firsts, kinds = np.cumsum(sizes) - sizes, np.ceil(np.log2(sizes))
+        self.shape, self.rows, self._parts = (len(columns), len(sizes)), len(groups), []
+        for alike in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
+            steps = np.arange(sizes[alike].max())
+            for chosen in (alike[piece] for piece in pieces(len(alike), len(steps))):
+                inside = steps < sizes[chosen, None]
+                rows = order[firsts[chosen, None] + steps * inside]
+                self._parts.append((chosen, rows, (columns[:, rows] * inside).transpose(1, 2, 0).copy()))
+
+    def __call__(self, values: Array) -> Array:
+        flat = np.broadcast_to(values, (*values.shape[:-1], self.rows)).reshape(-1, self.rows)
+        sums = np.empty((self.shape[1], len(flat), self.shape[0]))
+        for chosen, rows, columns in self._parts:
+            sums[chosen] = flat.take(rows, axis=1).swapaxes(0, 1) @ columns
+        return sums.T.reshape(self.shape[0], *values.shape[:-1], -1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from lrreport.engine.mixed.linear import LinearMixed
 from lrreport.engine.mixed.model import MixedModel
 from lrreport.engine.mixed.quadrature import Quadrature
 from lrreport.engine.mixed.serial import CorrelatedMixed
+from lrreport.engine.mixed.slopes import WIDEST, RandomSlopes
 from lrreport.engine.model import Model
 from lrreport.engine.regression import Regression
 
@@ -25,6 +26,7 @@ def integrator(fixed: Model, factors: Sequence[Factor], points: int | None, rest
     in_mean = all(set(factor.predictors) == {"mean"} for factor in factors)
     if in_mean and isinstance(fixed.family, Gaussian) and fixed.family.link.name == "identity":
         return LinearMixed(fixed, factors, restricted)
-    if sum(factor.width for factor in factors) > 1:
-        return Laplace(fixed, factors)
+    if (width := sum(factor.width for factor in factors)) > 1:
+        is_one_block = len(factors) == len(set(factors[0].predictors)) == 1 and width <= WIDEST
+        return RandomSlopes(fixed, factors) if is_one_block else Laplace(fixed, factors)
     return Quadrature(fixed, factors[0], points) if points else AdaptiveOrder(fixed, factors[0])

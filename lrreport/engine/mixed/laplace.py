@@ -11,7 +11,7 @@ from lrreport.arrays import Array
 from lrreport.engine.family import Family, NegHessian, Terms, entry
 from lrreport.engine.mixed.dependent import forward_slopes, shared_out, slopes_of, split_weights
 from lrreport.engine.mixed.layout import Effects
-from lrreport.engine.mixed.memory import Memory, Remembering, mode_precision
+from lrreport.engine.mixed.memory import Kept, Memory, Remembering, mode_precision
 from lrreport.engine.mixed.model import MixedModel, shifted
 from lrreport.engine.mixed.system import System
 from lrreport.engine.mixed.working import working_neg_hessian
@@ -25,6 +25,7 @@ _SHORT_STEP = 0.05  # of an effect, in standard deviations: too short to need th
 _FLATTEST = 10.0  # the largest ratio of a predictor's variance given the response to its variance beforehand
 _SAME_MODES = 1e-3  # the change in ℓ beyond which two searches have found different modes
 _MANY_ROWS = 20_000  # from which the information takes one-sided differences
+_NEARLY_FOUND = 3e-4  # a step of the modes that leaves about its square
 _NEAR = 0.1  # the longest move that one shared step may foretell
 
 
@@ -94,9 +95,8 @@ class Laplace(MixedModel):
         fits = replace(fits, modes=memory.modes[members])
         if not self.is_approximate or tolerance > EXACT or penalty is not None:
             return fits
-        own = replace(sample.take(members), modes=None)
-        afresh = self._by_row(fits.theta, own, self.recalled(fits.theta, own)[1]).value.sum(axis=1)
-        afresh += self.constant(fits.theta[:1], own)
+        own = sample.take(members)
+        afresh = self.value(fits.theta, own) + self.constant(fits.theta[:1], own)
         return replace(fits, converged=fits.converged & (np.abs(afresh - fits.loglik) < _SAME_MODES))
 
     def _foretold(self, start: Array, sample: Sample) -> tuple[Array, Array]:
@@ -115,9 +115,20 @@ class Laplace(MixedModel):
         """θ for each member, and where the search for its modes starts."""
         if isinstance(sample, Remembering):
             modes = sample.memory.modes[sample.members]
+        elif (count := max(len(theta), len(sample))) == 1:
+            modes = self.kept.of(self._searched, theta, sample)
         else:
-            modes = np.zeros((max(len(theta), len(sample)), self.effect_count))
+            modes = np.zeros((count, self.effect_count))
         return np.broadcast_to(theta, (len(modes), self.size)), modes
+
+    def _searched(self, theta: Array, sample: Sample) -> Array:
+        """A single fit's modes, so nearly that one more step ends the search."""
+        start = np.zeros((1, self.effect_count))
+        return np.nan_to_num(self.modes(theta, split_weights(sample, self)[0], start, _NEARLY_FOUND))
+
+    @cached_property
+    def kept(self) -> Kept:
+        return Kept()
 
     def remember(self, sample: Sample, modes: Array) -> None:
         if isinstance(sample, Remembering):
@@ -202,9 +213,19 @@ class Laplace(MixedModel):
         return modes, found, System(self.layout, loadings, weights)
 
     def conditional(self, theta: Array, sample: Sample) -> tuple[Effects, System]:
+        return self.kept.of(self._conditional, theta, sample)
+
+    def _conditional(self, theta: Array, sample: Sample) -> tuple[Effects, System]:
         theta, start = self.recalled(theta, sample)
-        modes, _, system = self._expansions(theta, sample, start)
-        return self._effects(modes), system
+        effects = self._effects(self.modes(theta, sample, start))
+        terms = self.terms(sample, self.with_effects(theta, effects, sample))
+        return effects, System(self.layout, self.loadings(theta), self.stacking.weights(terms.neg_hessian))
+
+    def near_pole(self, system: System, leverage: Array) -> Array:
+        """The members in which the response makes some row's predictor far less certain than it was beforehand."""
+        if not (system.weights < 0).any():
+            return np.zeros(len(leverage), dtype=bool)
+        return (leverage > _FLATTEST * sum((part**2).sum(axis=0) for part in system.loadings)).any(axis=1)
 
     def _by_row(self, theta: Array, sample: Sample, start: Array) -> ByRow:
         """The slopes allow for the change of H, both directly and as the modes move."""
@@ -224,8 +245,7 @@ class Laplace(MixedModel):
             for k, (score, direct) in enumerate(zip(terms.score, through_log_det, strict=True))
         ]
         value = terms.value - 0.5 * shared_out(system.log_det, self.clusters)
-        if (system.weights < 0).any():
-            value[(leverage > _FLATTEST * sum((part**2).sum(axis=0) for part in system.loadings)).any(axis=1)] = np.nan
+        value[self.near_pole(system, leverage)] = np.nan
         whole, plain = stacking.stack(slopes), stacking.stack(terms.score)
         for factor, mode, moved, own in zip(stacking.factors, effects, pull, inverse, strict=True):
             value = value - 0.5 * shared_out((mode[:, 0] ** 2).sum(axis=0), factor.groups[: self.rows])
@@ -280,6 +300,11 @@ class Laplace(MixedModel):
             slopes_of(gradient, theta, steps) if self.rows < _MANY_ROWS else forward_slopes(gradient, theta, steps / 10)
         )
         return -(slopes + slopes.T) / 2
+
+    def value(self, theta: Array, sample: Sample) -> Array:
+        """ℓ less `constant`."""
+        theta, start = self.recalled(theta, sample)
+        return self._by_row(theta, sample, start).value.sum(axis=1)
 
     def log_densities(self, theta: Array, sample: Sample) -> Array:
         theta, start = self.recalled(theta, sample)

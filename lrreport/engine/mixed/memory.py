@@ -1,12 +1,16 @@
-"""What a maximisation of an approximated integral keeps from one evaluation to the next."""
+"""What a model with an approximated integral keeps from one evaluation to the next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.model import Sample
 from lrreport.engine.newton import Derivatives
+
+Value = TypeVar("Value")
 
 _SMALLEST_MOVE = 1e-6  # of a mode, at which every search ends
 _MOST_STRAIN, _SOUND_ROUND = 10, 0.25  # steps that the Hessian did not explain, and the share for which any counts
@@ -58,6 +62,27 @@ class Remembering(Sample):
     def take(self, members: Array | slice) -> "Remembering":
         taken = super().take(members)
         return replace(self, y=taken.y, weights=taken.weights, offsets=taken.offsets, members=self.members[members])
+
+
+class Kept:
+    """The last result of each method for a single fit, since every description of that fit asks for it again.
+
+    A result is what the method would give afresh, so a copy for another process can start empty.
+    """
+
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[bytes, tuple[Array | None, ...], Any]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Kept, ()
+
+    def of(self, method: Callable[[Array, Sample], Value], theta: Array, sample: Sample) -> Value:
+        if len(theta) > 1 or len(sample) > 1 or isinstance(sample, Remembering):
+            return method(theta, sample)
+        arrays, last = (sample.y, sample.weights, *sample.offsets), self._found.get(method.__name__)
+        if last is None or last[0] != theta.tobytes() or list(map(id, last[1])) != list(map(id, arrays)):
+            self._found[method.__name__] = last = theta.tobytes(), arrays, method(theta, sample)
+        return last[2]
 
 
 def mode_precision(sample: Sample) -> float:

@@ -153,15 +153,19 @@ class MixedModel(Model):
         if 0 not in stacking.places:
             roots, rows = self.fixed.information_roots(*self.at_modes(theta, sample))
             return np.pad(roots, ((0, 0), (0, self.size - self.fixed.size))), rows
-        system = System(self.layout, system.loadings, np.abs(stacking.diagonal(system.weights)))
-        columns = np.zeros((self.size, len(stacking.directions), self.rows))
+        system = system.reweighted(np.abs(stacking.diagonal(system.weights)))
+        columns = np.zeros((self.fixed.size, len(stacking.directions), self.rows))
         for place, along in zip(stacking.places, stacking.directions.T, strict=True):
             predictor = self.predictors[place]
             columns[self.blocks[predictor.name]] = along[:, None] * predictor.basis[:, None]
-        effects, left = system.smooth(columns.reshape(self.size, 1, -1))
-        lines = [(np.sqrt(system.weights) * left)[:, 0].T, *(line[:, 0].T for part in effects for line in part)]
-        owners = [np.arange(left.shape[2]) % self.rows, *(np.tile(f.first_rows, f.width) for f in self.factors)]
-        return np.vstack(lines), np.concatenate(owners)
+        effects, left = system.smooth(columns.reshape(len(columns), 1, -1))
+        left *= np.sqrt(system.weights)
+        owners = np.concatenate(
+            [np.arange(left.shape[2]) % self.rows, *(np.tile(f.first_rows, f.width) for f in self.factors)]
+        )
+        lines = np.zeros((self.size, len(owners)))
+        np.concatenate([left[:, 0], *(line[:, 0] for part in effects for line in part)], axis=1, out=lines[: len(left)])
+        return lines.T, owners
 
     # The search.
 

@@ -17,7 +17,7 @@ from lrreport.arrays import Array
 from lrreport.engine.family import NegHessian, Terms, entry
 from lrreport.engine.mixed.averaging import normal_rule
 from lrreport.engine.mixed.dependent import shared_out, split_weights
-from lrreport.engine.mixed.factor import Factor, Sums
+from lrreport.engine.mixed.factor import ColumnSums, Factor
 from lrreport.engine.mixed.laplace import MOST_STEPS, Expansion, Laplace, mapped
 from lrreport.engine.mixed.matrices import outer_sum
 from lrreport.engine.mixed.memory import mode_precision
@@ -90,8 +90,8 @@ class Quadrature(Laplace):
         )
 
     @cached_property
-    def _column_sums(self) -> list[Sums]:
-        return [Sums(self.factor.groups, self.factor.levels, part.basis) for part in self.predictors]
+    def _column_sums(self) -> list[ColumnSums]:
+        return [ColumnSums(self.factor.groups, part.basis) for part in self.predictors]
 
     def _times(self, values: Array, power: int = 1) -> Array:
         """By the effect's covariate, which turns derivatives in η into derivatives in b."""

@@ -64,6 +64,9 @@ class System(Elimination):
     def _is_stiff(self) -> bool:
         return any((part**2 * self.weights > _STIFF).any() for part in self.loadings)
 
+    def reweighted(self, weights: Array) -> "System":
+        return self if np.array_equal(weights, self.weights) else System(self.layout, self.loadings, weights)
+
     def gather(self, values: Array) -> Effects:
         """Tᵀ · values, for values (vectors, members, rows)."""
         return [f.sums(part[:, None] * values) for f, part in zip(self.layout.factors, self.loadings, strict=True)]

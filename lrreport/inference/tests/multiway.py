@@ -57,7 +57,7 @@ class Lines:
         fit, model = self.fit, cast("MixedModel", self.fit.model)
         with np.errstate(all="ignore"):
             modes, system = model.conditional(fit.theta[None], fit.sample)
-            system = type(system)(model.layout, system.loadings, np.abs(system.weights))
+            system = system.reweighted(np.abs(system.weights))
             eta = model.with_effects(fit.theta[None], modes, fit.sample)
             slopes = fit.sample.weigh(model.family.terms(fit.sample.y, eta).score[0])
         effects, left = system.smooth(model.predictors[0].basis[:, None])

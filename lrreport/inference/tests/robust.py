@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array, are_singletons, sum_by
+from lrreport.arrays import Array, sum_by
 from lrreport.engine.model import Sample
 from lrreport.engine.newton import inverse_root
 from lrreport.errors import counted
@@ -23,6 +23,7 @@ from lrreport.results.comparison import Test
 _MANY_UNITS = 30  # degrees of freedom of the sandwich
 _LEAST_DF = 0.5  # in the denominator of F
 _AMPLE_DF = 5000  # beyond which the blocks' covariances with each other make no difference to a test
+_SMALL_BLOCK, _SLIGHT_LEVERAGE = 8, 0.005  # lines for each parameter; and a leverage that leaves an error of 2e-5
 _ON_ONE_BLOCK = 0.1  # the share of a variance that may rest on blocks with a leverage of one
 
 
@@ -173,7 +174,7 @@ def sandwich(
     lines = lines @ root
     values, vectors = np.linalg.eigh(np.nan_to_num(lines.T @ lines))
     if (values > 1 + 1e-6).any():  # rows whose upward bends were left out overstate the information
-        lines = lines @ (vectors / np.sqrt(np.maximum(values, 1))) @ vectors.T
+        lines = lines @ ((vectors / np.sqrt(np.maximum(values, 1))) @ vectors.T)
     copies = assembled.rows.copies_of(blocks) if assembled.rows.is_counted else None
     parts, dataset = sandwich_of(root, scores, lines, blocks[rows], copies), assembled.rows.dataset
     if dataset.stratum_sizes is None:
@@ -204,25 +205,23 @@ def sandwich_of(
 
 
 def _principal_axes(lines: Array, owner: Array) -> tuple[Array, Array, Array]:
-    """The singular vectors and squared singular values of each block's lines. Blocks of one size go together."""
-    if are_singletons(owner):
-        squares = np.einsum("ij,ij->i", lines, lines)
+    """The singular vectors and squared singular values of each block's lines. Blocks of one size go together.
+
+    The lines of a small block with little leverage serve as they are, which is right to first order in that leverage.
+    """
+    squares, sizes = np.einsum("ij,ij->i", lines, lines), np.bincount(owner)
+    is_slight = (sizes <= _SMALL_BLOCK * lines.shape[1]) & (np.bincount(owner, squares) < _SLIGHT_LEVERAGE)
+    sizes[is_slight | (sizes == 1)] = 0
+    if not sizes.any():
         return lines / np.maximum(np.sqrt(squares), 1e-300)[:, None], np.minimum(squares, 1), owner
-    sizes, order, found = np.bincount(owner), np.argsort(owner, kind="stable"), []
+    order = np.argsort(owner, kind="stable")
+    kinds, plain = sizes[owner[order]], sizes[owner] == 0
+    found = [_principal_axes(lines[plain], owner[plain])]
     for size in np.unique(sizes[sizes > 0]):
-        places = order[sizes[owner[order]] == size].reshape(-1, size)
-        if size == 1:
-            values = np.linalg.norm(lines[places], axis=2)
-            axes = lines[places] / np.maximum(values, 1e-300)[..., None]
-        else:
-            _, values, axes = np.linalg.svd(lines[places], full_matrices=False)
-        found.append(
-            (
-                axes.reshape(values.size, lines.shape[1]),
-                values.ravel() ** 2,
-                owner[places[:, 0]].repeat(values.shape[1]),
-            )
-        )
+        places = order[kinds == size].reshape(-1, size)
+        _, values, axes = np.linalg.svd(lines[places], full_matrices=False)
+        owners = owner[places[:, 0]].repeat(values.shape[1])
+        found.append((axes.reshape(values.size, lines.shape[1]), values.ravel() ** 2, owners))
     axes, leverage, owner = map(np.concatenate, zip(*found, strict=True))
     return axes, np.minimum(leverage, 1), owner
 

@@ -44,11 +44,15 @@ def _first_redundant(whole: Assembled, inner: Likelihood, name: str, groupings: 
     factors = list(map(random_structure.factor_of, groupings))
     rows, vectors = len(whole.rows), random_structure.probes(factors)
     known = inner.model.predictors[0].basis if whole.criterion.is_restricted else np.zeros((0, rows))
-    vectors -= vectors @ known.T @ known / rows
+
+    def projected(values: Array) -> Array:
+        return values - values @ known.T @ known / rows if len(known) else values
+
+    vectors = projected(vectors)
     residual = _residual_products(whole, inner, name, vectors)
     lines = np.concatenate([residual, random_structure.products(factors, vectors)])
     sizes = np.sqrt(np.maximum((lines**2).sum(axis=(1, 2)), vectors.size * (np.arange(len(lines)) >= len(residual))))
-    if (place := random_structure.first_redundant(lines - lines @ known.T @ known / rows, sizes)) is None:
+    if (place := random_structure.first_redundant(projected(lines), sizes)) is None:
         return None
     owners = [grouping for grouping, factor in zip(groupings, factors, strict=True) for _ in range(factor.size)]
     return owners[max(place - len(residual), 0)]

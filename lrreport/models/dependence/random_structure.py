@@ -19,13 +19,17 @@ from lrreport.engine.mixed.stacking import stacked
 from lrreport.models.extension import Completion
 from lrreport.results.comparison import Restriction
 
+_AMPLE_LEVELS = 0.01  # parameters a level
+
 
 def factor_of(grouping: Grouping) -> Factor:
     return Factor(grouping.written, grouping.groups, grouping.basis, grouping.widths, grouping.predictors)
 
 
 def probes(factors: Sequence[Factor]) -> Array:
-    count = 2 + max(2 * factor.size // factor.levels for factor in factors)
+    """The fewer the levels, the more vectors it takes to tell a factor's parameters apart."""
+    share = max(factor.size / factor.levels for factor in factors)
+    count = 1 if share < _AMPLE_LEVELS else 2 + int(2 * share)
     return np.random.default_rng(0).standard_normal((count, len(factors[0].groups)))
 
 
