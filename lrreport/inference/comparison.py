@@ -174,7 +174,7 @@ def prepare_comparison(
     with problems.at(place):
         means = effects.planned_means(pair, spec, place)
     with problems.at(place):
-        prediction = None if pair.refused or pair.larger.rows.is_counted else prepare_prediction(loaded, name, pair)
+        prediction = None if pair.refused else prepare_prediction(loaded, name, pair)
     for title, variant in spec.sensitivity.items():
         with problems.at(f"{place}.sensitivity.{title}", always=True):
             changed = {model: variant.applied_to(each) for model, each in models.items()}

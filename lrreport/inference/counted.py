@@ -1,7 +1,7 @@
 """Which analyses can take the rows of a frequency table with their counts, in place of repeating them.
 
 Only what is listed here is known to give the results of the repeated rows, by the tests in tests/counted. Any other
-part or key has its rows repeated, which is always right.
+part or calibration has its rows repeated, which is always right.
 """
 
 from collections.abc import Iterable
@@ -15,14 +15,13 @@ _PARTS = {
     "effects", "scale effects", "reml", "firth", "risk sets", "subdistribution",
 }  # fmt: skip
 _CALIBRATIONS = ("auto", "chi2", "f", "score", "wald", "robust", "mixture", "bootstrap", "cmh", "logrank", "vuong")
-_KEYS = ("missing", "validation", "cross_validation")
 
 
 def obstacle_in_analysis(analysis: schema.Analysis) -> str | None:
     """What it needs repeated rows for, if anything."""
     if (calibration := getattr(analysis, "calibration", "auto")) not in _CALIBRATIONS:
         return f"`calibration: {calibration}`"
-    return next((f"`{key}`" for key in _KEYS if getattr(analysis, key, None)), None)
+    return "`missing`" if getattr(analysis, "missing", None) else None
 
 
 def obstacle_in_models(dataset: Dataset, models: Iterable[schema.Model]) -> str | None:

@@ -1,6 +1,7 @@
 """Summaries, term tables and searches of a frequency table."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -71,3 +72,41 @@ def test_a_search_is_simulated_and_resampled_as_repeated_rows_are(table, monkeyp
     assert counted.selected == repeated.selected
     assert counted.repeated.naive_size == approx(repeated.repeated.naive_size, abs=0.06)
     assert counted.inclusion == approx(repeated.inclusion, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("small", "keys"),
+    [
+        ("count ~ scale(x)", {"unit": "region", "cross_validation": {"folds": 4}}),
+        ("count ~ (1 | region)", {"cross_validation": True}),
+        ("count ~ x", {"cross_validation": {"folds": "year"}}),
+    ],
+)
+def test_cross_validation_of_whole_rows(small, keys, table, monkeypatch):
+    keys = keys | {"frequency": "n", "replicates": 0, "diagnostics": False, "jobs": 1}
+    found = both_ways(monkeypatch, lambda: lrreport.compare(small, f"{small} + arm", table, "poisson", **keys))
+    assert_same(*(each.cross_validation for each in found))
+
+
+def test_copies_are_shared_among_folds(table):
+    """The held-out score of a useless term is below the fitted one by about its parameters, as AIC has it."""
+    table = table.assign(n=table.n * 1000)
+    table = pd.concat([table.assign(spare=f"s{level}") for level in range(40)])
+    keys = {"frequency": "n", "replicates": 0, "diagnostics": False, "jobs": 1, "cross_validation": {"folds": 20}}
+    found = lrreport.compare("binary ~ x", "binary ~ x + spare", table, "binomial", **keys).cross_validation
+    assert found.rows == found.units == table.n.sum()
+    assert found.difference * found.rows == approx(-42, abs=7)
+
+
+def test_validation(table, monkeypatch, tmp_path):
+    table.assign(n=table.n[::-1].to_numpy()).to_csv(tmp_path / "other.csv", index=False)
+    keys = {
+        "frequency": "n",
+        "replicates": 0,
+        "diagnostics": False,
+        "validation": {"file": str(tmp_path / "other.csv")},
+    }
+    found = both_ways(
+        monkeypatch, lambda: lrreport.compare("binary ~ x", "binary ~ x + arm", table, "binomial", **keys)
+    )
+    assert_same(*(each.validation for each in found))

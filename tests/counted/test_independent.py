@@ -144,7 +144,7 @@ def test_rare_events_are_not_overdispersed(census):
 @pytest.mark.parametrize(
     ("large", "keys", "purpose"),
     [
-        ("y ~ arm + x", {"cross_validation": True}, "`cross_validation`"),
+        ("y ~ arm + x", {"sampling_weights": "x"}, "`sampling_weights`"),
         ("y ~ arm + x", {"components": 2}, "a mixture"),
     ],
 )

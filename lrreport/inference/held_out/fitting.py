@@ -32,7 +32,7 @@ _LEARNING_COST = 4e6  # nominal nanoseconds to build a design
 class HeldOut:
     """Each array is (repeats, rows). Where rows are dependent, only sums over whole blocks have a meaning."""
 
-    log_densities: Array  # of the untransformed response; NaN where there was no fit
+    log_densities: Array  # of one copy's untransformed response; NaN where there was no fit
     unseen: Array  # the training rows do not determine this row's prediction
     impossible: Array  # the density of the row's block falls for ever as the training likelihood rises to its supremum
 
@@ -154,7 +154,8 @@ def _predict(
     near = model.fit(training, start, tolerance=_LOOSE, within=within)
     nearer = model.fit(training, near.theta, within=within)
     with np.errstate(all="ignore"):
-        before, after = (scored.model.log_densities(fits.theta, Sample(scored.sample.y)) for fits in (near, nearer))
+        sample = scored.sample if scored.rows.is_counted else Sample(scored.sample.y)
+        before, after = (scored.model.log_densities(each.theta, sample) / scored.rows.copies for each in (near, nearer))
         first, second = (sum_by(blocks, each.T).T for each in (before, after))
         has_settled = first - second < _FURTHER_FALL[0] + _FURTHER_FALL[1] * np.abs(second)
         impossible = ~has_settled[:, blocks] | ~np.isfinite(after)

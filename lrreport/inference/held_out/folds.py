@@ -1,12 +1,13 @@
 """Which independent blocks are held out together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array, sum_by
 from lrreport.data.analysis_set import AnalysisSet
+from lrreport.data.copies import COPIES
 from lrreport.data.expressions import rows_named
 from lrreport.errors import counted, listing, wrong
 from lrreport.inference.context import Context
@@ -66,7 +67,8 @@ def random_folds(
     if count >= len(order):
         return Folds(blocks, np.argsort(order)[None], f"leave-one-out cross-validation{_by(model.rows, blocks)}")
     # In single precision, since the last digits of a sum depend on the order of the rows.
-    strata = (sum_by(blocks, _strata(model, stratify)) / np.bincount(blocks)[:, None])[order].astype(np.float32)
+    totals = sum_by(blocks, _strata(model, stratify) * model.rows.copies[:, None])
+    strata = (totals / np.bincount(blocks, model.rows.copies)[:, None])[order].astype(np.float32)
     assigned = np.empty((repeats, len(order)), dtype=np.intp)
     for repeat, line in enumerate(assigned):
         rng = context.rng("folds", repeat)
@@ -82,6 +84,14 @@ def random_folds(
     return Folds(blocks, assigned, ", ".join(filter(None, words)))
 
 
+def shared_folds(rows: AnalysisSet, count: int, context: Context) -> tuple[AnalysisSet, Folds]:
+    """Each counted row's copies fall in the folds at random, and those in one fold become a row of their own."""
+    copies = context.rng("folds").multinomial(rows.copies.astype(np.int64), np.full(count, 1 / count))
+    places, folds = np.nonzero(copies)
+    shared = replace(rows, frame=rows.frame.iloc[places].assign(**{COPIES: copies[places, folds].astype(float)}))
+    return shared, Folds(np.arange(len(folds)), folds[None], f"{count}-fold cross-validation")
+
+
 def _strata(model: Assembled, stratify: bool | str) -> Array:
     """(rows, keys), the last key counting most. A censored response goes by its status, and then by its time."""
     if isinstance(stratify, str):
@@ -94,6 +104,6 @@ def _strata(model: Assembled, stratify: bool | str) -> Array:
 
 
 def _by(rows: AnalysisSet, blocks: Array) -> str:
-    if blocks.max() + 1 < rows.unit_count:
+    if rows.copies_of(blocks).sum() < rows.unit_count:
         return " by the groups of the random effects"
     return f" by {rows.unit}" if rows.units_repeat else ""

@@ -8,6 +8,7 @@ from lrreport.data.analysis_set import AnalysisSet, analysis_set
 from lrreport.data.dataset import Dataset
 from lrreport.data.load import load_dataset
 from lrreport.errors import wrong
+from lrreport.inference.counted import obstacle_in_models
 from lrreport.inference.units import with_implied_unit
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
@@ -41,7 +42,8 @@ def outside_rows(loaded: LoadedPlan, spec: schema.Comparison, fitted: Dataset) -
         raise wrong("These are the data that the models are fitted to.", "Name other data, or use `cross_validation`.")
     dataset = replace(dataset, frame=_with_levels_of(fitted.frame, dataset.frame))
     models = [plan.models[name] for name in spec.models]
-    return analysis_set(with_implied_unit(dataset, models), models, [spec.where])
+    dataset = with_implied_unit(dataset, models)
+    return analysis_set(dataset, models, [spec.where], obstacle=obstacle_in_models(dataset, models))
 
 
 def _expected(fitted: Dataset, name: str) -> schema.Column:

@@ -18,12 +18,13 @@ from lrreport.inference.held_out.fitting import (
     predict_others,
     predictable,
 )
-from lrreport.inference.held_out.folds import Folds, random_folds, stated_folds
+from lrreport.inference.held_out.folds import Folds, random_folds, shared_folds, stated_folds
 from lrreport.inference.held_out.outside import outside_rows
 from lrreport.inference.held_out.scores import is_binary, score
 from lrreport.inference.nesting.structure import independent_blocks
 from lrreport.inference.pair import Pair
 from lrreport.inference.tested import Tested
+from lrreport.models.kinds import assemble
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.results.base import Finding
@@ -48,11 +49,17 @@ class PreparedPrediction:
 
     def run(self, tested: Tested, context: Context) -> tuple[dict[str, Any], list[Finding]]:
         """The comparison's `cross_validation` and `validation` fields."""
-        folds = self.stated or self._folds(tested.pair, context)
+        wanted, rows = self.spec.cross_validation, tested.pair.larger.rows
+        is_shared = tested.pair.block_count > len(rows)  # the copies of a counted row go their own ways
+        folds: Folds | None
+        if is_shared and wanted and not self.stated:
+            rows, folds = shared_folds(rows, int(wanted.folds), context)
+        else:
+            folds = self.stated or (None if is_shared else self._folds(tested.pair, context))
         if not (folds or self.outside):
             return {}, []
         by_name = {fit.name: fit for fit in tested.fits}
-        fits = [_by_likelihood(by_name[name]) for name in self.spec.models]
+        fits = [_by_likelihood(by_name[name], rows) for name in self.spec.models]
         inside, findings = self._cross_validate(fits, folds, context) if folds else (None, [])
         outside, found = self._validate(fits, self.outside, context) if self.outside else (None, [])
         return {"cross_validation": inside, "validation": outside}, findings + found
@@ -72,7 +79,7 @@ class PreparedPrediction:
         return score(
             {fit.name: cross_predict(fit, folds) for fit in fits},
             folds.blocks,
-            fits[0].assembled.population_weights,
+            fits[0].assembled,
             context.settings.alpha,
             binary=is_binary(*(fit.assembled for fit in fits)),
             severity="warning" if self.spec.cross_validation else "note",
@@ -88,7 +95,7 @@ class PreparedPrediction:
         prediction, findings = score(
             {fit.name: predict_others(fit.assembled, rows, blocks, fit.theta[None]) for fit in fits},
             blocks,
-            there[0].population_weights,
+            there[0],
             context.settings.alpha,
             binary=is_binary(*there),
             severity="warning",
@@ -101,8 +108,8 @@ class PreparedPrediction:
         ]
 
 
-def _by_likelihood(fit: Fitted) -> Fitted:
-    model = by_likelihood(fit.assembled)
+def _by_likelihood(fit: Fitted, rows: AnalysisSet) -> Fitted:
+    model = by_likelihood(fit.assembled if rows is fit.assembled.rows else assemble(fit.name, fit.assembled.spec, rows))
     return fit if model is fit.assembled else fit_model(model)
 
 
@@ -110,7 +117,7 @@ def prepare_prediction(loaded: LoadedPlan, name: str, pair: Pair) -> PreparedPre
     """None where the models cannot be scored, and the plan does not ask that they be."""
     spec, place = loaded.plan.comparisons[name], f"comparisons.{name}"
     cause = next(filter(None, map(objection, pair.models)), None)
-    if not cause and pair.blocks.max() < 1:
+    if not cause and pair.block_count < 2:
         cause = "all the rows belong to one independent unit"
     if cause:
         if key := next((key for key in ("cross_validation", "validation") if getattr(spec, key)), None):

@@ -124,7 +124,7 @@ def _resampled_searches(
 
 def choose(lower: Formula, direction: str, criterion: str, upper: Assembled, sample: Sample) -> tuple[Array, Array]:
     """The search as a `Choice` for cross-validation. BIC counts the rows that a fold is trained on."""
-    share = 1.0 if sample.weights is None else sample.weights.mean()
+    share = 1.0 if sample.weights is None else sample.weights.sum(axis=1).mean() / upper.rows.count
     searcher = Searcher(scope_of(lower, upper), sample, penalty_of(criterion, share * upper.observations), 1e-6)
     chosen = searcher.search(direction, None)
     return chosen.theta, searcher.scope.projectors(chosen.subsets)

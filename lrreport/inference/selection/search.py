@@ -102,7 +102,9 @@ class PreparedSearch:
         fields |= {
             "selected": list(map(term_name, fit.assembled.spec.formula.terms)),
             "naive_fit": describe_fit(replace(overall, fits=(fit,)), 0, estimator, default_variance(overall), settings),
-            "apparent_gain": (fit.maximum - lower.maximum) / fit.model.rows if fields.get("cross_validation") else None,
+            "apparent_gain": (fit.maximum - lower.maximum) / fit.assembled.rows.count
+            if fields.get("cross_validation")
+            else None,
         }
         findings += [_selection(fields["visited"]), *conditions.separation(fit)]
         return Done(Search(**dict(self.outline(context, *findings)) | fields))
@@ -181,7 +183,7 @@ class PreparedSearch:
         if (
             not context.settings.diagnostics
             or objection(model)
-            or model.rows.is_counted
+            or self.pair.block_count > len(model.rows)
             or blocks.max() + 1 < FEWEST_UNITS
             or cost > _CHECK_BUDGET
         ):
@@ -191,7 +193,7 @@ class PreparedSearch:
         prediction, findings = score(
             {lower.name: cross_predict(lower, folds), SELECTED: cross_predict(upper, folds, choice)},
             blocks,
-            model.population_weights,
+            model,
             context.settings.alpha,
             binary=is_binary(model),
             severity="note",
