@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array, sum_by
+from lrreport.arrays import Array, pieces, sum_by
 from lrreport.data.analysis_set import analysis_set
 from lrreport.data.dataset import Dataset
 from lrreport.data.estimated import as_counts
@@ -48,7 +48,8 @@ class Measured:
     def means(self) -> Array:
         """Of each feature's normalised values; NaN if all are missing."""
         present = np.count_nonzero(~np.isnan(self.matrix.values), axis=1)
-        return np.nansum(self.normalised(), axis=1) / np.where(present > 0, present, np.nan)
+        totals = [np.nansum(self.normalised(piece), axis=1) for piece in pieces(*self.matrix.values.shape)]
+        return np.concatenate(totals) / np.where(present > 0, present, np.nan)
 
     @cached_property
     def filter(self) -> Filter | None:
@@ -88,7 +89,9 @@ def measure(dataset: Dataset, models: Mapping[str, schema.Model], where: Node | 
     rows = analysis_set(replace(dataset, frame=frame), list(models.values()), [where], repeat=repeat).frame
     samples, file = dataset.samples.loc[rows.index].tolist(), spec.file or MATRIX_NAME
     if whole := dataset.matrix:
-        matrix = replace(whole, values=whole.values.take(dataset.samples.index.get_indexer(rows.index), axis=1))
+        places = dataset.samples.index.get_indexer(rows.index)
+        is_whole = np.array_equal(places, np.arange(whole.values.shape[1]))
+        matrix = whole if is_whole else replace(whole, values=whole.values.take(places, axis=1))
     else:
         given = loaded.matrix if dataset.name == "data" else None
         matrix = read_matrix(spec, loaded.folder, samples, dataset.listed_samples, given)
@@ -218,7 +221,7 @@ def _estimated(stated: str | None, values: Array, samples: list[str]) -> tuple[s
 
     The default is the median ratio, or TMM where too few features have no zero.
     """
-    complete = values[(values >= 0).all(axis=1)]
+    complete = values if (kept := (values >= 0).all(axis=1)).all() else values[kept]
     if not len(complete):
         raise wrong("Every feature has a missing or negative cell.", "Give the size factors in a column.")
     if empty := [samples[column] for column in np.flatnonzero(~complete.any(axis=0))]:

@@ -28,13 +28,13 @@ def total(counts: Array) -> Array:
 
 def tmm(counts: Array) -> Array:
     """Each total times its trimmed mean of log ratios to a reference library (Robinson and Oshlack 2010)."""
-    counts, totals = counts[counts.any(axis=1)], total(counts)
-    quartiles = np.quantile(counts, 0.75, axis=0) / totals
+    libraries, totals = np.compress(counts.any(axis=1), counts.T, axis=1), total(counts)
+    quartiles = np.array([np.quantile(library, 0.75) for library in libraries]) / totals
     if np.median(quartiles) > 0:
         reference = np.abs(quartiles - quartiles.mean()).argmin()
     else:
-        reference = np.sqrt(counts).sum(axis=0).argmax()
-    logs = np.array([_trimmed_mean(library, counts[:, reference]) for library in counts.T])
+        reference = np.argmax([np.sqrt(library).sum() for library in libraries])
+    logs = np.array([_trimmed_mean(library, libraries[reference]) for library in libraries])
     return totals * np.exp2(logs - logs.mean())
 
 
