@@ -102,9 +102,9 @@ class PatternedModel(GaussianModel):
 
     def _determined(self, present: Array) -> bool:
         """Only the rows can restrict a likelihood to the columns that a deletion leaves."""
-        basis = self.predictors[0].basis
-        each = ((basis * present[piece, None]) @ basis.T for piece in pieces(len(present), basis.size))
-        return all((np.linalg.eigvalsh(squares) > _EMPTY * self.rows).all() for squares in each)
+        basis, ever = self.predictors[0].basis, present.any(axis=0)
+        whole, gone = (basis * ever) @ basis.T, (basis[:, line] for line in ever & ~present)
+        return bool((np.linalg.eigvalsh([whole - part @ part.T for part in gone]) > _EMPTY * self.rows).all())
 
     def _is_well_conditioned(self, theta: Array) -> Array:
         """Sums of products lose digits where V is nearly singular. It is judged on the largest clusters."""

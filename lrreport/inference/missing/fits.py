@@ -27,6 +27,7 @@ from lrreport.plan.syntax import columns_in
 _ROW_BY_ROW = {"distribution", "zeros", "criterion"}  # the parts whose family holds nothing of the covariates
 _BATCH_CELLS = 2_000_000  # of the designs that are fitted together
 _KEPT_CELLS = 30_000_000  # of all the designs, up to which they are built only once
+_BESIDE_A_DESIGN = 20  # about the numbers that a model of its own holds for each row
 _WORTH_SHARING = 1e9  # nominal nanoseconds
 _BATCH_COST = 2e8  # short enough to share among workers
 _TOLERANCE = 1e-5  # of the Newton decrement. The last step is added unseen, which leaves an error far below this.
@@ -182,7 +183,7 @@ class ImputedFits:
                 self.kind = _Regressions
             elif is_simple and not self.has_own_covariates:
                 self.kind = _Responses
-        self._cells = len(model.rows) * model.model.size
+        self._cells = len(model.rows) * (model.model.size + _BESIDE_A_DESIGN * (self.kind is Batch))
         size = int(np.clip(min(_BATCH_CELLS / self._cells, _BATCH_COST / model.model.cost), 1, len(completed)))
         self._slices, self._batches = list(pieces(len(completed), cells=size)), dict[int, Batch]()
         self._sandwiches: Array | None = None

@@ -33,6 +33,7 @@ from lrreport.plan import schema
 from lrreport.plan.formula import Formula
 from lrreport.plan.syntax import Call, Name
 
+_MOST_PRODUCTS = 10_000_000  # of every column at every visit with every other
 _BATCH_CELLS = 1_000_000  # rows of all the members of a batch. It fixes the random streams.
 _TOLERANCE = 1e-6  # of the Newton decrement of a jackknife sample's fit
 
@@ -140,9 +141,7 @@ class Visits:
         for group, own, _ in self._matrices(theta):
             used, precision = np.flatnonzero(group.seen | (not observed)), np.zeros_like(own)
             precision[:, used[:, None], used] = np.linalg.inv(own[:, used[:, None], used])
-            information += np.tensordot(
-                precision, np.einsum("usp,utq->stpq", *[columns[group.units]] * 2, optimize=True)
-            )
+            information += _weighted_squares(columns[group.units], precision)
             lost = np.flatnonzero(np.isin(without, group.units))
             information[lost] -= columns[without[lost]].mT @ precision[lost] @ columns[without[lost]]
             for total, y in zip(weighted, ys, strict=True):
@@ -200,6 +199,15 @@ class Visits:
             cause = "Some coefficient rests on one unit alone, so the jackknife cannot leave that unit out."
             raise wrong(cause, "Merge rare levels, or use `method: multiple`.") from None
         return [[plain + moved for moved in moves] for plain, *moves in each]
+
+
+def _weighted_squares(columns: Array, precision: Array) -> Array:
+    """Σ XᵀPX over the units' X, (units, visits, p), for each member's P, in the quicker order."""
+    (units, visits, size), members = columns.shape, len(precision)
+    if visits * size * (units + members) < members * units * (visits + size) and visits * size < _MOST_PRODUCTS**0.5:
+        return np.tensordot(precision, np.einsum("usp,utq->stpq", columns, columns, optimize=True))
+    flat = columns.reshape(-1, size)
+    return np.array([flat.T @ (each @ columns).reshape(flat.shape) for each in precision])
 
 
 def _imputing(larger: Assembled, using: Sequence[str]) -> Assembled:
