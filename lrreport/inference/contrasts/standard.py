@@ -4,8 +4,8 @@ Over `rows` they are the analysis rows: direct standardisation. Over the `grid` 
 factors, with numbers at their means: the least-squares means of Searle, Speed and Milliken (1980).
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import permutations
 from math import prod
@@ -21,10 +21,12 @@ from lrreport.data.copies import level_counts
 from lrreport.errors import listing, wrong
 from lrreport.inference.contrasts.groups import covariates_of, is_factor, sources, term_columns, trials_of
 from lrreport.models.assembled import Assembled
+from lrreport.models.part import Predicted
 from lrreport.plan import schema
 
 Value = float | str
 
+_MOST_KEPT_CELLS = 30_000_000  # of the designs at all the values of a variable
 _MOST_SPREAD_CELLS = 20_000_000  # of a design whose rows are repeated for each level of a nested factor
 
 
@@ -32,10 +34,25 @@ _MOST_SPREAD_CELLS = 20_000_000  # of a design whose rows are repeated for each 
 class Standard:
     """A model on the rows of one average."""
 
-    model: Assembled
+    source: Assembled  # read it through `model`
     weights: Array
     origins: Array | None  # each row's position in the analysis set; a grid's rows have none
     under: Callable[[Assembled], "Standard"]  # makes it again for the same model on another completed data set
+    is_kept: bool = True  # whether its designs stay in memory between uses
+    _averages: dict[Hashable, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def model(self) -> Assembled:
+        return self.source if self.is_kept else self.source.on(self.source.rows)
+
+    def average(
+        self, predicted: Predicted, theta: Array, kept: Array | None = None, averaged: bool = False
+    ) -> tuple[Array, Array]:
+        """As `Predicted.average`. It is remembered, since every pair with this value asks for the same."""
+        changed = () if kept is None else ((places := np.flatnonzero(kept != 1)).tobytes(), kept.take(places).tobytes())
+        if (key := (predicted, averaged, theta.tobytes(), changed)) not in self._averages:
+            self._averages[key] = predicted.average(self.model, theta, self.shares(kept), averaged)
+        return self._averages[key]
 
     def shares(self, kept: Array | None = None) -> Array:
         """(members, rows). `kept`, (members, analysis rows), says how much of each row a member keeps."""
@@ -44,7 +61,7 @@ class Standard:
 
 
 def standards(
-    model: Assembled, spec: schema.Contrast, rows: Array, values: Iterable[Value], at: Mapping[str, Value]
+    model: Assembled, spec: schema.Contrast, rows: Array, values: Sequence[Value], at: Mapping[str, Value]
 ) -> list[Standard]:
     """One for each value of the contrast's variable. `rows` are those of one level of its `by`.
 
@@ -54,6 +71,7 @@ def standards(
     assert variable is not None
     base = _grid(model, spec, rows, nests) if spec.over == "grid" else model.rows.take(rows)
     weighed, found = _weights(model, base, spec, rows, nests), []
+    is_kept = len(values) * len(base if spec.over == "grid" else model.rows) * model.parameters <= _MOST_KEPT_CELLS
     for value in values:
         chosen: dict[str, Any] = {**at} if spec.slope else {**at, variable: value}
         for inner, outer in nests:  # a level of the inner factor brings its level of the outer one
@@ -73,7 +91,7 @@ def standards(
         if spec.slope:
             chosen[variable] = np.add(at.get(variable, placed.frame[variable].to_numpy()), value)
         under = partial(_again, spec, spec.by and model.rows.frame[spec.by].iloc[rows[0]], value, at)
-        found.append(Standard(model.on(placed.with_values(chosen, needed)), weights, origins, under))
+        found.append(Standard(model.on(placed.with_values(chosen, needed)), weights, origins, under, is_kept))
     return found
 
 

@@ -66,8 +66,8 @@ class Standardised:
         predicted = replace(self.predicted, quantity=self.predicted.linear) if self.linear else self.predicted
         for sign, standard in zip(self._signs, self.standards, strict=True):
             for piece in pieces(len(theta), len(standard.weights), cells=500_000):
-                shares = standard.shares(None if weights is None else weights[piece])
-                mean, gradient = predicted.average(standard.model, theta[piece], shares, self.averaged)
+                kept = None if weights is None else weights[piece]
+                mean, gradient = standard.average(predicted, theta[piece], kept, self.averaged)
                 values[piece] += sign * compared(mean)
                 gradients[piece] += sign * slope(mean)[:, None] * gradient
         return values, gradients
@@ -80,7 +80,7 @@ class Standardised:
 
     def means(self, theta: Array) -> Array:
         """The average predictions."""
-        each = (self.predicted.average(one.model, theta[None], one.shares(), self.averaged) for one in self.standards)
+        each = (one.average(self.predicted, theta[None], None, self.averaged) for one in self.standards)
         return np.concatenate([mean for mean, _ in each])
 
     @np.errstate(divide="ignore")
@@ -100,7 +100,8 @@ class Standardised:
     @cached_property
     def estimable(self) -> bool:
         """False where it needs a prediction for a cell that has no rows."""
-        first = self.arms[0]
+        first = self.arms[0].origin
+        assert first is not None
         for name, design in first.designs.items():
             if any(design.coding.unseen(arm.rows.frame) for arm in self.arms):
                 return False
