@@ -96,7 +96,7 @@ def check_contrast(spec: schema.Contrast, larger: Assembled, other: Assembled) -
         check_score(larger, spec)
     for target in contrast_targets(larger, spec, trial=True).rows.values():
         if isinstance(target, Standardised):
-            target.estimable  # noqa: B018 (evaluates the formula at the stated values)
+            target.check()
     if rests_on_baseline(larger, spec):
         targets_of(with_own_baselines(larger, spec), spec)
 

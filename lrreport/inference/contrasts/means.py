@@ -58,7 +58,7 @@ def checked(spec: schema.Contrast, larger: Assembled, other: Assembled) -> schem
     groups = model.rows.groups(spec.by)
     trial = groups if model is not larger else {level: rows[:1] for level, rows in groups.items()}
     for cell in _followed(model, spec, list(cells(model, spec, trial, values))):
-        cell.target.estimable  # noqa: B018 (evaluates the formula at the stated values)
+        cell.target.check()
     return spec
 
 

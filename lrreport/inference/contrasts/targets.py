@@ -97,6 +97,11 @@ class Standardised:
         errors, influence = (self.slopes(theta) @ np.array(part) for part in zip(*each, strict=True))
         return errors, influence
 
+    def check(self) -> None:
+        """Raise if the formula cannot be evaluated at the stated values."""
+        for arm in self.arms:
+            arm.designs  # noqa: B018
+
     @cached_property
     def estimable(self) -> bool:
         """False where it needs a prediction for a cell that has no rows."""
