@@ -85,10 +85,11 @@ def refusal(pair: Pair, planned: Calibration, settings: Settings) -> Finding | N
         return _against_randomisation(pair, settings) or refusal(pair, "auto", settings)
     if planned in STRATIFIED:
         return _against_tables(pair, planned)
+    enough = planned if planned != "auto" else "robust" if pair.has("dependence") else "chi2"
+    if not objection(pair, enough, settings):
+        return None
     valid = [test for test in TESTS if not objection(pair, test, settings)]
     if planned != "auto":
-        if planned in valid:
-            return None
         cause = f"The planned calibration, {planned}, cannot apply: {objection(pair, planned, settings)}."
         remedy = f"Use calibration: auto, which chooses among {listing(valid)}." if valid else _other_way(pair)
     elif pair.nesting and pair.has("dependence") and "robust" not in valid:

@@ -60,8 +60,11 @@ def calibrate(
     tested = tested.adding(*failures.values())
     if tested.refused:
         return tested
+    # Whatever separates the smaller mean separates the larger, and a simulated trial needs to know no more.
+    is_implied = pilot is not None and pair.nesting and pair.nesting.in_mean_only and not pair.larger.zeros
     tested = tested.adding(
-        *conditions.separation(*fits), *(f for fit in fits for f in fit.assembled.findings(fit.theta))
+        *conditions.separation(*fits[bool(is_implied) :]),
+        *(f for fit in fits for f in fit.assembled.findings(fit.theta)),
     )
     return (
         _calibrate_nested(tested, planned, context, pilot) if pair.nesting else _calibrate_non_nested(tested, context)

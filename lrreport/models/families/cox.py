@@ -40,11 +40,13 @@ class Cox(Timed):
     @cached_property
     def _stratum_values(self) -> pd.Index:
         columns = [self.evaluator.series(node, self.rows.frame).array for node in self.spec.formula.strata]
-        return pd.MultiIndex.from_arrays(columns) if columns else pd.Index(np.zeros(len(self.rows), dtype=int))
+        return pd.MultiIndex.from_arrays(columns)
 
     @cached_property
     def strata(self) -> Array:
         """Numbered as they first appear in the fitted rows; −1 for any other."""
+        if not self.spec.formula.strata:
+            return np.zeros(len(self.rows), dtype=np.intp)
         return (self.origin or self)._stratum_values.unique().get_indexer(self._stratum_values)
 
     @cached_property

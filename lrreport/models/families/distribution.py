@@ -164,8 +164,8 @@ class Distribution(Part):
             return []
         y, place = whole.sample.y, list(whole.predictors).index(limit.predictor)
         eta = whole.model.family.own_eta(whole.model.eta(theta[None]))
-        further = [*eta[:place], eta[place] - 5, *eta[place + 1 :]]
+        both = [*eta[:place], eta[place] - np.array([[0], [5]]), *eta[place + 1 :]]
         with np.errstate(all="ignore"):
-            if not np.abs(whole.family.log_density(y, eta) - whole.family.log_density(y, further)).max() < _AT_LIMIT:
+            if not np.abs(np.subtract(*whole.family.log_density(y, both))).max() < _AT_LIMIT:
                 return []
         return [Finding(code="boundary", severity="note", message=f"In {whole.name!r} {limit.reached}.")]

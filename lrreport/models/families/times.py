@@ -40,7 +40,7 @@ class Times:
     def only_right(self) -> bool:
         return bool((self.exact == self.failed).all() and np.isfinite(self.lower).all())
 
-    @property
+    @cached_property
     def words(self) -> str:
         left = self.failed & np.isinf(self.lower)
         others = {
