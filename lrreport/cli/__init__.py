@@ -16,7 +16,6 @@ __all__ = ["analyse", "app", "assure", "begin", "main", "register"]
 def main() -> None:
     # The engine holds BLAS to one thread in any case, and starting the others takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that what reading frees serves the fits
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to tidy up as after Ctrl-C
     # Searching the libraries for garbage as they load, and taking them apart at exit, would be a fifth of a small run.
     gc.set_threshold(1_000_000)

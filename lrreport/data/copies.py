@@ -40,7 +40,10 @@ def row_of(copies: Array, places: Array) -> Array:
 def order_statistics(values: Array, copies: Array, ranks: Array) -> Array:
     """Of the repeated values, with `ranks` from 0."""
     if _are_single(copies):
-        return np.sort(values)[ranks.astype(np.intp)]
+        first, last = int(ranks.min()), int(ranks.max())
+        values = np.partition(values, first)[first:]
+        values.partition(last - first)
+        return np.sort(values[: last - first + 1])[ranks.astype(np.intp) - first]
     order = np.argsort(values)
     return values[order[row_of(copies[order], ranks)]]
 

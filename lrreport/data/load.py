@@ -301,7 +301,7 @@ class _Preparation:
         settled = {}
         for name, column in self.columns.items():
             if (values := rows[name]).dtype != "category":
-                if name in self.events and name not in self.spec.columns and values.dropna().isin([0, 1]).all():
+                if name in self.events and name not in self.spec.columns and ZERO_OR_ONE.holds(values):
                     self.columns[name] = column.model_copy(
                         update={"type": "binary", "levels": ("0", "1"), "event": "1"}
                     )

@@ -93,7 +93,7 @@ class Notation:
     def _point_in_doubt(self, values: pa.Array, head: list[str]) -> bool:
         if "." in _marks_shown(text for text in head if "." in text):
             return False
-        return bool(pc.any(pc.match_substring(values.filter(pc.invert(pc.ascii_is_decimal(values))), ".")).as_py())
+        return not pc.all(pc.ascii_is_decimal(values)).as_py() and bool(pc.any(pc.match_substring(values, ".")).as_py())
 
     def read(self, texts: list[str]) -> list[float | None]:
         """The number in each text, or None."""

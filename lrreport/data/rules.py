@@ -29,6 +29,9 @@ class Rule:
     remedy: str = _CODES
     written: Callable[[float], str] = text_of
 
+    def holds(self, values: pd.Series) -> bool:
+        return not self.breaks(values).any()
+
 
 PRESENT = Rule(pd.isna, "filled in, since it is required", "Fill it in, or leave the row out with `where`.")
 IDENTIFIED = Rule(pd.isna, "filled in, since it identifies the row", PRESENT.remedy)
@@ -123,7 +126,7 @@ def compiled(rules: Mapping[str, Sequence[Rule]]) -> "DataFrameSchema":
     import pandera.pandas as pandera
 
     def check(rule: Rule) -> pandera.Check:
-        return pandera.Check(lambda values: not rule.breaks(values).any(), name=rule.demand, ignore_na=False)
+        return pandera.Check(rule.holds, name=rule.demand, ignore_na=False)
 
     return pandera.DataFrameSchema(
         {name: pandera.Column(checks=list(map(check, own)), nullable=True) for name, own in rules.items()}
@@ -131,8 +134,11 @@ def compiled(rules: Mapping[str, Sequence[Rule]]) -> "DataFrameSchema":
 
 
 def breaches(frame: pd.DataFrame, rules: Mapping[str, Sequence[Rule]]) -> Iterator[tuple[str, Rule, pd.Series]]:
-    """Each rule that a column breaks, with the values that break it."""
-    if not (rules := {name: own for name, own in rules.items() if own}):
+    """Each rule that a column breaks, with the values that break it.
+
+    pandera takes an eighth of a small run to load, so it is called only for the columns that are at fault.
+    """
+    if not (rules := {name: own for name, own in rules.items() if not all(rule.holds(frame[name]) for rule in own)}):
         return
     from pandera.errors import SchemaErrors
 

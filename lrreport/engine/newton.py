@@ -164,8 +164,8 @@ def solved_if_positive(matrices: Array, right: Array) -> tuple[Array, Array]:
         left[k, k + 1 :] /= left[k, k]
         left[k + 1 :, k + 1 :] -= left[k + 1 :, k, None] * left[k, k + 1 :]
     for k in reversed(range(1, size)):
-        left[:k, -1] -= left[:k, k] * left[k, -1]
-    return left[:, -1].T[..., None], np.diagonal(left).min(axis=1, initial=np.inf) > _RIDGE / 2
+        left[:k, size:] -= left[:k, k, None] * left[k, size:]
+    return left[:, size:].transpose(2, 0, 1), np.diagonal(left).min(axis=1, initial=np.inf) > _RIDGE / 2
 
 
 def _block_scale(neg_hessian: Array, blocks: Sequence[slice]) -> Array:
@@ -187,6 +187,15 @@ def ridged(information: Array) -> Array:
     """Matrices that can be solved, even where a deletion has emptied a column or a member has no finite values."""
     ridge, identity = _RIDGE * np.trace(information, axis1=1, axis2=2)[:, None, None], np.eye(information.shape[1])
     return np.where(np.isfinite(ridge) & (ridge > 0), information + ridge * identity, identity)
+
+
+def standard_errors(information: Array, gradients: Array) -> Array:
+    """(members, k): of linear functions, (k, p), of parameters that share a unit. Without information they are vast."""
+    size = gradients.shape[1]
+    scale = _block_scale(information, [slice(0, size)])[:, :1]
+    right = np.broadcast_to(gradients.T, (len(information), *gradients.T.shape))
+    solved, positive = solved_if_positive(information * scale[..., None] ** 2 + _RIDGE * np.eye(size), right)
+    return scale * np.sqrt(np.vecdot(np.where(positive[:, None, None], solved, right / _RIDGE), right, axis=1))
 
 
 def inverse_root(information: Array, blocks: Sequence[slice], *, absolute: bool = False) -> Array:

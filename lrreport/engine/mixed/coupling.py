@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from functools import reduce
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lrreport.arrays import Array
 from lrreport.engine.mixed.layout import Layout
@@ -60,6 +59,8 @@ class Sparse(Coupling):
     """B is kept as each row's part of it, (effects, other effects, members, rows)."""
 
     def __init__(self, layout: Layout, cross: Array, leading_inverse: Array) -> None:
+        from scipy.sparse import csr_array
+
         self.layout, self.leading, self.cross = layout, layout.factors[0], cross
         self.solved = times_small(self.leading.by_row(leading_inverse), cross)
         (starts, second, cells), members, size = layout.pairs, cross.shape[2], layout.count * layout.rest**2

@@ -52,14 +52,15 @@ class ColumnSums:
             for chosen in (alike[piece] for piece in pieces(len(alike), len(steps))):
                 inside = steps < sizes[chosen, None]
                 rows = order[firsts[chosen, None] + steps * inside]
-                self._parts.append((chosen, rows, (columns[:, rows] * inside).transpose(1, 2, 0).copy()))
+                together = slice(chosen[0], chosen[-1] + 1) if chosen[-1] - chosen[0] < len(chosen) else chosen
+                self._parts.append((together, rows, (columns[:, rows] * inside).transpose(1, 2, 0).copy()))
 
     def __call__(self, values: Array) -> Array:
         flat = np.broadcast_to(values, (*values.shape[:-1], self.rows)).reshape(-1, self.rows)
-        sums = np.empty((self.shape[1], len(flat), self.shape[0]))
+        sums = np.empty((self.shape[0], len(flat), self.shape[1]))
         for chosen, rows, columns in self._parts:
-            sums[chosen] = flat.take(rows, axis=1).swapaxes(0, 1) @ columns
-        return sums.T.reshape(self.shape[0], *values.shape[:-1], -1)
+            sums[..., chosen] = (flat.take(rows, axis=1).swapaxes(0, 1) @ columns).T
+        return sums.reshape(self.shape[0], *values.shape[:-1], self.shape[1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ class Levels(NamedTuple):
     tilt: Array  # the slope of log |H| in b
     adjoint: Array  # H⁻¹Λᵀ · tilt
     of_score: Array  # minus the slopes of r
-    of_weight: Array  # the slopes of M
+    of_weight: Array  # the slopes of M's lower triangle
     of_log_det: Array  # the slopes of `tilt`, with those of û's equation weighed by the adjoint
 
 
@@ -60,14 +60,13 @@ class RandomSlopes(Laplace):
     def _sums(self, basis: Array, by_row: NegHessian) -> Array:
         """(k, columns, members, levels): Σ basis · column · the entry of `by_row` that joins their predictors."""
         (place,), (factor,) = self.stacking.places, self.factors
-        total = np.zeros((self.fixed.size + factor.width, len(basis), len(by_row[place, place]), factor.levels))
+        shape, parts, own = (len(basis), len(by_row[place, place]), factor.levels), [], np.empty(0)
         for k, (predictor, sums) in enumerate(zip(self.predictors, self._column_sums, strict=True)):
-            if (predictor.size or k == place) and (values := entry(by_row, place, k)).size > 1:
-                found = sums(basis[:, None] * values)
-                total[self.blocks[predictor.name]] = found[: predictor.size]
-                if k == place:
-                    total[self.fixed.size :] = found[predictor.size :]
-        return total.swapaxes(0, 1)
+            is_zero = not sums.shape[0] or (values := entry(by_row, place, k)).size == 1
+            found = np.zeros((sums.shape[0], *shape)) if is_zero else sums(basis[:, None] * values)
+            parts.append(found[: predictor.size])
+            own = found[predictor.size :] if k == place else own
+        return np.concatenate([*parts, own]).swapaxes(0, 1)
 
     def derivatives(self, theta: Array, sample: Sample) -> Derivatives:
         """A rough refit is quicker with the working Hessian, although it takes more steps."""
@@ -93,10 +92,6 @@ class RandomSlopes(Laplace):
         moved = (loadings * factor.by_row(adjoint)).sum(axis=0)
         bent = {pair: leverage * second[pair] - moved * first[pair] for pair in first}
         lines, columns = np.tril_indices(factor.width)
-        of_weight = np.empty((factor.width, factor.width, self.fixed.size + factor.width, *system.log_det.shape))
-        of_weight[lines, columns] = of_weight[columns, lines] = self._sums(
-            factor.basis[lines] * factor.basis[columns], first
-        )
         levels = Levels(
             np.ones(system.log_det.shape) if copies is None else copies,
             self._effects(modes)[0][:, 0],
@@ -105,7 +100,7 @@ class RandomSlopes(Laplace):
             tilt,
             adjoint,
             self._sums(factor.basis, terms.neg_hessian),
-            of_weight,
+            self._sums(factor.basis[lines] * factor.basis[columns], first),
             self._sums(factor.basis, bent),
         )
         by_row = Sample(sample.y, None if copies is None else factor.by_row(copies))
@@ -142,6 +137,7 @@ class RandomSlopes(Laplace):
             return total
 
         of_score, of_weight, of_log_det = by_column
+        cells = np.tri(factor.width, dtype=int).cumsum().reshape(factor.width, -1) - 1  # of the lower triangle
         weight, solved = of_score[:, size:], times_small(root, inverse)  # M and ΛH⁻¹
         held, loaded = along(of_score, shift, size), times_small(weight, root)  # S and MΛ
         pull = -times_small(root.swapaxes(0, 1), held)
@@ -149,7 +145,7 @@ class RandomSlopes(Laplace):
         du = times_small(inverse, pull)
         db = times_small(root, du)
         db[:, size:] += shift
-        dweight = along(of_weight, db)
+        dweight = along(of_weight, db)[np.tril(cells) + np.tril(cells, -1).T]
         through = times_small(times_small(solved, root.swapaxes(0, 1)), dweight)  # ΛH⁻¹ΛᵀṀ
         direct = np.einsum("kiaml,kjml->ijaml", units, loaded)
         direct = times_small(inverse, direct + direct.swapaxes(0, 1))  # H⁻¹ times the part of Ḣ that is not Ṁ's

@@ -7,7 +7,6 @@ In a frequency table a tie may have more slots than rows, for `counted_ties`.
 """
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from lrreport.arrays import Array
 from lrreport.engine.survival.counted_ties import efron_slots, slots_for
@@ -62,6 +61,8 @@ def collect(places: Array, values: Array, columns: Array | None, size: int) -> A
     """(size, k): at each of `places`, the sum of its `values`, (members, rows), times any `columns`, (rows, k)."""
     if columns is None:
         return np.bincount(places, values.ravel(), size)[:, None]
+    from scipy.sparse import coo_array
+
     rows = np.tile(np.arange(len(columns)), len(values))
     return coo_array((values.ravel(), (places, rows)), (size, len(columns))) @ columns
 

@@ -9,7 +9,7 @@ import numpy as np
 from lrreport.arrays import Array, pieces
 from lrreport.engine.model import Model, Sample
 from lrreport.engine.nested import Embedding, fit_nested
-from lrreport.engine.newton import Derivatives, inverse_root
+from lrreport.engine.newton import Derivatives, standard_errors
 from lrreport.inference.features.moderation import RawVariance
 from lrreport.inference.features.strata import DegreesOfFreedom, Strata, factors_of, residual_df
 
@@ -109,8 +109,7 @@ class Job:
         for predictor in self.larger.predictors:
             block = self.larger.blocks[predictor.name]
             kept[block] = predictor.name != "dispersion" or kept[block].any()
-        root = inverse_root(neg_hessian[:, kept][:, :, kept], [slice(0, kept.sum())])
-        return theta @ self.gradients.T, np.linalg.norm(self.gradients[:, kept] @ root, axis=2)
+        return theta @ self.gradients.T, standard_errors(neg_hessian[:, kept][:, :, kept], self.gradients[:, kept])
 
     def _replace_infinite(
         self, unbounded: Array, theta: Array, sample: Sample, estimates: Array, errors: Array

@@ -101,11 +101,13 @@ def overdispersion_p(fit: Fitted) -> float | None:
     None unless the response is Poisson or grouped binomial with residual degrees of freedom.
     """
     family = fit.assembled.family
-    if fit.moments is None or not fit.assembled.has_likelihood or not isinstance(family, Poisson | Binomial):
+    if not fit.assembled.has_likelihood or not isinstance(family, Poisson | Binomial):
+        return None
+    trials = family.trials if isinstance(family, Binomial) else np.full(fit.model.rows, np.inf)
+    if trials is None or fit.moments is None:
         return None
     mean, variance = fit.moments
-    trials = family.trials if isinstance(family, Binomial) else np.full(len(mean), np.inf)
-    if trials is None or fit.residual_df < 1 or not (usable := (variance > 1e-6) & (trials > 1)).any():
+    if fit.residual_df < 1 or not (usable := (variance > 1e-6) & (trials > 1)).any():
         return None
     if min(fit.sample.y[0].max(), (trials - fit.sample.y[0]).max()) <= 1:
         return 1.0  # events that never cluster put the statistic at its least, where the approximation can be far off
