@@ -77,6 +77,14 @@ def test_stirlings_remainder_over_its_whole_range():
     assert second == approx(special.polygamma(1, x) - 1 / x - 0.5 / x**2, rel=1e-9, abs=1e-11)
 
 
+@pytest.mark.parametrize("fraction", [0, 0.5])
+def test_gamma_ratios_are_the_same_where_counts_are_few_enough_to_tabulate(fraction):
+    y, size = np.random.default_rng(0).poisson(3, (3, 200)) + fraction, np.array([[0.2], [5], [300]])
+    value, first, _ = gamma_ratio(y, size)
+    assert value == approx(special.gammaln(y + size) - special.gammaln(size) - y * np.log(size), abs=1e-10)
+    assert first == approx(y - size * (special.psi(y + size) - special.psi(size)), abs=1e-10)
+
+
 def test_the_negative_binomial_stays_accurate_at_the_poisson_limit():
     y, size = np.array([[0.0, 1, 7, 300]]), np.array([[1e9]])
     for part in gamma_ratio(y, size):

@@ -8,7 +8,8 @@ from lrreport.engine.families.binomial import Binomial
 from lrreport.engine.families.counts import NegativeBinomial, Poisson
 from lrreport.engine.links import link_named
 from lrreport.engine.model import Sample
-from lrreport.engine.newton import ROUGH
+from lrreport.engine.nested import Embedding, fit_nested
+from lrreport.engine.newton import ROUGH, solved_if_positive, standard_errors
 from lrreport.engine.predictor import CrossProduct, Predictor
 from lrreport.engine.regression import Regression
 
@@ -81,3 +82,40 @@ def test_cross_products_are_the_same_by_either_route(rows):
     left, weights = rng.normal(size=(6, rows)), rng.random((3, rows))
     for right in (left, left[:2] + 1):
         assert CrossProduct(left, right)(weights) == approx(np.einsum("bn,in,jn->bij", weights, left, right))
+
+
+@pytest.mark.parametrize("count", [3, 200])
+def test_a_batch_of_systems_is_solved_and_those_not_positive_are_named(count):
+    rng = np.random.default_rng(5)
+    roots, right = rng.normal(size=(count, 4, 9)), rng.normal(size=(count, 4, 2))
+    matrices = roots @ roots.mT
+    expected = np.linalg.solve(matrices, right)
+    matrices[1] -= 2 * np.linalg.eigvalsh(matrices[1])[0] * np.eye(4)
+
+    solved, positive = solved_if_positive(matrices, right)
+
+    assert np.flatnonzero(~positive).tolist() == [1]
+    assert solved[positive] == approx(expected[positive])
+
+
+def test_standard_errors_of_a_batch_are_vast_only_where_there_is_no_information():
+    information = np.array([[[4e6, 1e6], [1e6, 1e6]], [[4.0, 0], [0, 0]]])
+
+    errors = standard_errors(information, np.eye(2))
+
+    assert errors[0] == approx(np.sqrt(np.linalg.inv(information[0]).diagonal()))
+    assert errors[1, 0] == approx(0.5)
+    assert errors[1, 1] > 1e5
+
+
+@pytest.mark.parametrize("known", [(True, False), (False, True), (True, True), (False, False)])
+def test_a_nested_pair_has_one_statistic_whichever_fit_starts_the_other(columns, known):
+    models = tuple(regression(NegativeBinomial(link_named("log")), columns[:, :k], dispersed=True) for k in (2, 4))
+    embedding = Embedding(np.eye(5)[:, [0, 1, 4]], np.zeros(5))
+    sample = Sample(np.random.default_rng(6).negative_binomial(2, 0.3, (60, 40)).astype(float))
+    fits = [model.fit(sample) for model in models]
+    starts = tuple(fit.theta[:1] if given else None for fit, given in zip(fits, known, strict=True))
+
+    found = fit_nested(models, embedding, (sample, sample), starts, ROUGH)
+
+    assert found.g2 == approx(2 * (fits[1].loglik - fits[0].loglik), abs=ROUGH)

@@ -1,0 +1,65 @@
+"""The quicker routes for random slopes and for large crossed models give what the general ones give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lrreport.engine.mixed import linear
+from lrreport.engine.mixed.factor import ColumnSums
+from lrreport.engine.mixed.laplace import Laplace
+from lrreport.engine.mixed.slopes import RandomSlopes
+from lrreport.engine.model import Sample
+from tests.assembling import slopes
+from tests.mixed.clustered import DATA, assembled, fitted, model
+
+GRADED = DATA.assign(grade=pd.Categorical(np.digitize(DATA.y, [-1, 0.5]), ordered=True))
+SLOPES = {
+    "binomial": model("event ~ x + arm + (1 + x | patient)", "binomial"),
+    "uncorrelated": model("event ~ x + (1 + x || patient)", "binomial", link="cloglog"),
+    "three effects": model("count ~ x + offset(log(w)) + (1 + x + week | patient)", "poisson"),
+    "dispersion": model("count ~ x + (1 + x | patient)", "negative_binomial", dispersion="~ x"),
+    "zero part": model("count ~ x + (1 + x | patient)", "poisson", zero_inflation="~ x"),
+    "effects in the zero part": model("count ~ x", "poisson", hurdle="~ x + (1 + x | patient)"),
+    "ordinal": model("grade ~ x + (1 + x | patient)", "ordinal"),
+}
+
+
+@pytest.mark.parametrize("spec", SLOPES.values(), ids=SLOPES)
+def test_random_slopes_have_laplaces_gradient_and_its_exact_slopes(spec):
+    built, rng = assembled(spec, GRADED), np.random.default_rng(1)
+    engine, general = built.model, Laplace(built.model.fixed, built.model.factors)
+    theta = next(engine.starts(built.sample))[0] + rng.normal(0, 0.1, engine.size)
+    copies = rng.integers(0, 3, len(DATA))[engine.clusters]
+    sample = Sample(built.sample.y, copies[None].astype(float))
+
+    found, expected = (each.derivatives(theta[None], sample) for each in (engine, general))
+
+    differences = slopes(lambda at: general.derivatives(at, sample).gradient, theta, 1e-4)
+    assert isinstance(engine, RandomSlopes)
+    assert found.value == pytest.approx(expected.value, abs=1e-8)
+    assert found.gradient == pytest.approx(expected.gradient, abs=1e-6)
+    assert found.neg_hessian[0] == pytest.approx(-differences, abs=2e-4)
+
+
+def test_columns_are_summed_over_groups_of_any_sizes():
+    rng = np.random.default_rng(2)
+    groups = rng.permutation(np.arange(9).repeat([1, 1, 2, 3, 4, 5, 9, 17, 40]))
+    columns, values = rng.normal(size=(3, len(groups))), rng.normal(size=(2, 4, len(groups)))
+
+    expected = np.einsum("ci,abi,gi->cabg", columns, values, groups == np.arange(9)[:, None])
+
+    assert ColumnSums(groups, columns)(values) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("estimation", ["ml", "reml"])
+@pytest.mark.parametrize("terms", ["(1 | patient) + (1 | rater)", "(1 + x | patient) + (1 | rater) + (1 | stage)"])
+def test_a_costly_crossed_fit_reaches_the_same_maximum(terms, estimation, monkeypatch):
+    spec = model(f"y ~ x + {terms}", estimation=estimation)
+    exact = fitted(spec)
+    monkeypatch.setattr(linear, "_COSTLY_ORDER", 1)
+
+    spared = fitted(spec)
+
+    assert spared.maximum == pytest.approx(exact.maximum, abs=1e-5)
+    assert spared.theta[:2] == pytest.approx(exact.theta[:2], abs=1e-4)
+    assert spared.covariance[:2, :2] == pytest.approx(exact.covariance[:2, :2], rel=2e-3)
