@@ -122,6 +122,10 @@ class AnalysisSet:
     def units_repeat(self) -> bool:
         return self.unit_count < self.count
 
+    def varies_within_units(self, name: str) -> bool:
+        """Whether some unit has two values of the column. Missing ones do not count."""
+        return self.units_repeat and bool(self.frame[name].groupby(self.units).nunique().max() > 1)
+
     def written(self, name: str, value: float | str) -> str:
         """A value of a column as the plan would write it."""
         is_date = name in self.dataset.columns and self.dataset.columns[name].type == "date"

@@ -185,7 +185,7 @@ def _limited(step: Array, theta: Array, reach: Array | float) -> Array:
 
 def ridged(information: Array) -> Array:
     """Matrices that can be solved, even where a deletion has emptied a column or a member has no finite values."""
-    ridge, identity = _RIDGE * np.trace(information, axis1=1, axis2=2)[:, None, None], np.eye(information.shape[1])
+    ridge, identity = _RIDGE * np.trace(information, axis1=-2, axis2=-1)[..., None, None], np.eye(information.shape[-1])
     return np.where(np.isfinite(ridge) & (ridge > 0), information + ridge * identity, identity)
 
 

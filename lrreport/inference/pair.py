@@ -20,11 +20,13 @@ from lrreport.inference.nesting.restrictions import Equation, equations
 from lrreport.inference.nesting.verdict import Nesting, Unknown, find_nesting, relate
 from lrreport.inference.units import refuse_ignored_subjects, with_implied_unit
 from lrreport.models.assembled import Assembled
-from lrreport.models.kinds import assemble
+from lrreport.models.kinds import assemble, revised
 from lrreport.plan import schema
 from lrreport.plan.syntax import Node
 from lrreport.results.base import Finding, errors_in
 from lrreport.results.comparison import Check, Relation
+
+_PROPORTIONAL = 1e-13  # one less the correlation of two responses that differ only in their units
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +119,7 @@ def pair_of(first: Assembled, second: Assembled) -> Pair:
     if first.spec.estimation == second.spec.estimation == "reml" and not (
         _same_fixed_effects(*stated) and isinstance(relate(*stated), Nesting)
     ):
-        first, second = (assemble(m.name, m.spec.model_copy(update={"estimation": "ml"}), m.rows) for m in stated)
+        first, second = (revised(model, estimation="ml") for model in stated)
         repairs.append(_REML_REFIT)
     checks, findings = check_comparable(first, second)
     if first is not stated[0]:
@@ -188,11 +190,11 @@ def _on_one_scale(first: Assembled, second: Assembled) -> tuple[Assembled, Assem
     )
     if not free_scale or same(one.y, other.y) or not same(one.observed, other.observed):
         return None
-    if 1 - abs(np.corrcoef(one.y, other.y)[0, 1]) > 1e-13:
+    if 1 - abs(np.corrcoef(one.y, other.y)[0, 1]) > _PROPORTIONAL:
         return None
     smaller, larger = sorted((first, second), key=lambda model: model.parameters)
-    spec = smaller.spec.model_copy(update={"formula": replace(smaller.spec.formula, response=larger.response.node)})
-    if not find_nesting(changed := assemble(smaller.name, spec, smaller.rows), larger):
+    changed = revised(smaller, formula=replace(smaller.spec.formula, response=larger.response.node))
+    if not find_nesting(changed, larger):
         return None
     return (changed, second) if smaller is first else (first, changed)
 

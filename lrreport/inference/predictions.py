@@ -115,7 +115,7 @@ def columns_to_predict(model: Assembled, *, simulating: bool) -> tuple[list[str]
     for formula in spec.formulas.values():
         slopes = (node for term in formula.random for each in term.effects.terms for node in each)
         names += [*replace(formula, random=()).covariates, *columns_in(*slopes)]
-    groups = [*columns_in(*(node for term in spec.random for node in term.group))]
+    groups = list(spec.group_columns)
     if simulating:
         names += [name for name in spec.columns if name not in (*spec.formula.columns, *groups)]
         names = [name for name in names if name not in (spec.frequency, spec.sampling_weights)]

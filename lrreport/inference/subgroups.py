@@ -153,7 +153,7 @@ def prepare_subgroups(
 def _single_effects(model: Assembled, contrast: schema.Contrast) -> dict[str, schema.Contrast]:
     """By its row, each pair that a contrast compares; for one by visit, at the last. Nothing for any other `by`."""
     variable, time = contrast.variable, model.spec.correlation and model.spec.correlation.time
-    in_terms = sources(model, columns_in(*(node for term in model.spec.formula.terms for node in term)))
+    in_terms = sources(model, columns_in(*model.spec.formula.variables))
     if variable is None or variable not in in_terms or contrast.by not in (None, time):
         return {}
     *_, last = model.rows.groups(contrast.by).values()

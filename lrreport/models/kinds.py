@@ -10,7 +10,6 @@ from lrreport.models.assembled import Assembled
 from lrreport.plan import schema
 from lrreport.plan.combinations import parts_of
 from lrreport.plan.families import FAMILIES
-from lrreport.plan.syntax import columns_in
 
 _PARTS = {
     "zeros": "families.zeros.Zeros",
@@ -25,8 +24,8 @@ _PARTS = {
 def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
     """Build the model, so that anything wrong with it is raised here, before any fit."""
     with placed(f"models.{name}"):
-        outcome = columns_in(spec.formula.response) if spec.formula.response else ()
-        if len(outcome) == 1 and any(outcome[0] in formula.covariates for formula in spec.formulas.values()):
+        outcome = spec.formula.response_columns
+        if len(outcome) == 1 and outcome[0] in spec.covariates:
             raise wrong(
                 f"{outcome[0]} is the response, so it cannot also explain it.", "Remove it from the right side."
             )

@@ -62,8 +62,12 @@ class Formula:
         return columns_in(*(node for term in terms for node in term), *self.changepoints, *self.offsets, *self.strata)
 
     @property
+    def response_columns(self) -> tuple[str, ...]:
+        return columns_in(self.response) if self.response else ()
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*(columns_in(self.response) if self.response else ()), *self.covariates]))
+        return tuple(dict.fromkeys([*self.response_columns, *self.covariates]))
 
     @property
     def varying(self) -> tuple[Term, ...]:

@@ -24,7 +24,7 @@ def suspects(plan: schema.Plan, source: str) -> tuple[set[str], set[str]]:
     """
     data, models = plan.sources[source], [each.model for each in fitted_models(plan, source)]
     outcomes = columns_behind(data, columns_in(*filter(None, (model.formula.response for model in models))))
-    explaining = {name for model in models for formula in model.formulas.values() for name in formula.covariates}
+    explaining = {name for model in models for name in model.covariates}
     uses = column_uses(plan, source)
     explaining |= {use.column for use in uses if use.place.endswith(".where")}
     read = {use.column for use in uses if ".derive." not in use.place} - outcomes

@@ -42,7 +42,7 @@ def hints_of(expressions: Iterable[Node], models: Iterable[Model]) -> dict[str, 
     nodes = list(expressions)
     for model in models:
         for formula in model.formulas.values():
-            nodes += [*filter(None, [formula.response]), *formula.offsets, *(n for term in formula.terms for n in term)]
+            nodes += [*filter(None, [formula.response]), *formula.offsets, *formula.variables]
         nodes += filter(None, [model.formula.curve, model.competing])
         for name in model.formula.covariates if model.formula.curve else ():
             hints[name].positive = True  # a dose or a time

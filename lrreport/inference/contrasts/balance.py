@@ -25,12 +25,14 @@ from lrreport.results.base import Finding
 from lrreport.results.data import Balance, BalanceRow
 
 _MOST_ROWS = 50_000  # for the propensity model; more would not change its verdict
-_LOPSIDED = np.log(40)
+_LOPSIDED = np.log(40)  # the distance from the overall log odds beyond which a row lies outside the overlap
+_POOR_OVERLAP, _BEYOND_CHANCE = 0.1, 0.001  # the share outside, and the propensity model's p-value, for a warning
+_ROWS_A_COEFFICIENT = 5
 
 
 def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple[Balance, list[Finding]] | None:
     """None where the compared values are not groups of the data, or there is no other covariate."""
-    covariates = columns_in(*(node for term in model.spec.formula.terms for node in term))
+    covariates = columns_in(*model.spec.formula.variables)
     covariates = tuple(name for name in covariates if name not in (variable, model.rows.unit))
     frame = model.rows.frame[[variable, *covariates]].reset_index(drop=True)
     if not covariates or not all((frame[variable] == level).any() for level in levels):
@@ -55,7 +57,7 @@ def balance(model: Assembled, variable: str, levels: list[float | str]) -> tuple
         for level, member in members.items()
     }
     record = Balance(groups=sizes, counted=counted, covariates=table, outside_overlap=outside)
-    if not (outside >= 0.1 and p <= 0.001):
+    if not (outside >= _POOR_OVERLAP and p <= _BEYOND_CHANCE):
         return record, []
     return record, [
         Finding(
@@ -121,7 +123,7 @@ def _outside_overlap(
     if not 0 < (mean := np.average(y, weights=copies)) < 1:
         return np.nan, 1.0
     design = build_design(Formula(None, tuple((Name(name),) for name in covariates)), frame.iloc[rows])
-    if (count := copies.sum()) < 5 * design.rank:  # so few rows would be told apart by chance
+    if (count := copies.sum()) < _ROWS_A_COEFFICIENT * design.rank:  # so few rows would be told apart by chance
         return np.nan, 1.0
     propensity = Regression(Binomial(link_named("logit")), [Predictor("mean", design.basis, design.offset)])
     fits = propensity.fit(Sample(y[None], copies[None]), tolerance=1e-4)

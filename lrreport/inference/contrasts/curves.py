@@ -9,7 +9,7 @@ from scipy import special
 from lrreport.arrays import Array
 from lrreport.engine.survival.kaplan_meier import KaplanMeier, Reading, kaplan_meier
 from lrreport.errors import listing, wrong
-from lrreport.inference.contrasts.groups import covariates_of, interacts, is_grouping, sources
+from lrreport.inference.contrasts.groups import interacts, is_grouping, sources
 from lrreport.inference.contrasts.targets import SCALES, Standardised, Targets, settings_of
 from lrreport.inference.intervals.estimates import Estimator
 from lrreport.models.assembled import Assembled
@@ -35,7 +35,7 @@ def _own_baselines(model: Assembled, spec: schema.Contrast) -> list[str]:
         return []
     frame = model.rows.frame
     variable, values, at = settings_of(spec, frame)
-    if variable not in sources(model, covariates_of(model)) or not is_grouping(frame[variable], values):
+    if variable not in sources(model, model.spec.covariates) or not is_grouping(frame[variable], values):
         return []
     groupings = [*filter(None, [spec.by]), *(name for name, value in at.items() if is_grouping(frame[name], [value]))]
     return [variable, *(name for name in groupings if interacts(model, variable, name))]

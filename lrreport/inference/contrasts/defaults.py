@@ -53,12 +53,12 @@ def effects_in(model: Assembled, terms: Iterable[Term]) -> Iterator[tuple[str, s
     Of an interaction's two, the effect is that of a number, else of the allocation, else of what tells units apart.
     In matched sets it is that of what differs within them.
     """
-    frame, rows = model.rows.frame, model.rows
+    rows = model.rows
     tested = dict.fromkeys(columns_in(*term)[:2] for term in terms if columns_in(*term))
 
     def rank(name: str) -> tuple[bool, ...]:
-        within_units = rows.units_repeat and frame[name].groupby(rows.units).nunique().max() > 1
-        return is_discrete(model, name), name != rows.dataset.allocation, bool(within_units) != model.spec.is_matched
+        within_units = rows.varies_within_units(name)
+        return is_discrete(model, name), name != rows.dataset.allocation, within_units != model.spec.is_matched
 
     for names in tested:
         if len(names) == 2:
@@ -149,7 +149,7 @@ def usual_exposure(model: Assembled) -> float | None:
 
 def _is_straight(model: Assembled, variable: str) -> bool:
     formulas = model.spec.formulas.values()
-    nodes = [node for formula in formulas for term in formula.terms for node in term if variable in columns_in(node)]
+    nodes = [node for formula in formulas for node in formula.variables if variable in columns_in(node)]
     bends = variable in columns_in(*model.spec.formula.changepoints)
     return not (is_discrete(model, variable) or bends) and set(nodes) == {Name(variable)}
 

@@ -10,7 +10,7 @@ from lrreport.inference.context import Context
 from lrreport.inference.contrasts import defaults
 from lrreport.inference.contrasts.estimates import Request, check_contrast, estimate_contrast
 from lrreport.inference.contrasts.figure import data_figure
-from lrreport.inference.contrasts.groups import covariates_of, is_grouping, sources, trials_of
+from lrreport.inference.contrasts.groups import is_grouping, sources, trials_of
 from lrreport.inference.contrasts.means import checked, checked_means, estimate_means
 from lrreport.inference.contrasts.population import marginal_variance
 from lrreport.inference.contrasts.targets import Targets, settings_of
@@ -132,7 +132,7 @@ def what_happened(
 ) -> dict[str, Any]:
     """The `means` and the `figure` of a record. Unless the plan states means, they follow the leading `contrasts`."""
     model = estimator.fit.assembled
-    used = sources(model, covariates_of(model))
+    used = sources(model, model.spec.covariates)
     about = [spec for spec in contrasts if spec.variable in used]
 
     def request(spec: schema.Contrast) -> Request:

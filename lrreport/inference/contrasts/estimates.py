@@ -15,7 +15,7 @@ from lrreport.inference.contrasts.curves import (
     rests_on_baseline,
     with_own_baselines,
 )
-from lrreport.inference.contrasts.groups import covariates_of, is_smooth_in, sources
+from lrreport.inference.contrasts.groups import is_smooth_in, sources
 from lrreport.inference.contrasts.population import check_population_variance, population_variance
 from lrreport.inference.contrasts.quantities import exposure_of
 from lrreport.inference.contrasts.simultaneous import LargestT
@@ -70,7 +70,7 @@ class Request:
 
 
 def check_keys(spec: schema.Contrast, larger: Assembled, other: Assembled) -> None:
-    used = sources(larger, covariates_of(larger) | covariates_of(other))
+    used = sources(larger, larger.spec.covariates | other.spec.covariates)
     for name in [*filter(None, [spec.variable]), *spec.at]:
         if name not in used:
             raise wrong(f"Neither model has {name} as a covariate.", "Add it to the larger model, or remove it here.")
@@ -255,7 +255,7 @@ def _scored(request: Request, estimator: Estimator, target: Row | Between, wald:
     applies = request.variance == "population" or (unsimulated and not estimator.reference.f_of)
     if not (applies or request.spec.interval) or not isinstance(target, Standardised):
         return None
-    if not set(request.spec.compare or ()) & sources(estimator.fit.assembled, covariates_of(estimator.fit.assembled)):
+    if not set(request.spec.compare or ()) & sources(estimator.fit.assembled, estimator.fit.assembled.spec.covariates):
         return None  # the model fixes it
     if request.spec.interval:
         return by_strata(estimator.fit.assembled, request.spec, target, request.hypothesis)
@@ -314,7 +314,7 @@ def _wanted(request: Request, estimator: Estimator, target: Row | Between) -> Wa
         variance,
         variable,
         partial(_wanted_under, request, target) if isinstance(target, Standardised | Between) else None,
-        frozenset({*covariates_of(fit.assembled), *filter(None, [request.spec.by])}),
+        frozenset({*fit.assembled.spec.covariates, *filter(None, [request.spec.by])}),
     )
 
 

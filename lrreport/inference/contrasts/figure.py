@@ -10,9 +10,9 @@ from lrreport.data.rounding import with_ties
 from lrreport.inference.contrasts.defaults import MOST_LEVELS, is_discrete
 from lrreport.inference.contrasts.estimates import Request
 from lrreport.inference.contrasts.groups import interacts, is_grouping, trials_of, values_of
-from lrreport.inference.contrasts.means import cells, estimate_cell, noun_of
+from lrreport.inference.contrasts.means import cells, estimate_cell
 from lrreport.inference.contrasts.observed import observed
-from lrreport.inference.contrasts.quantities import exposure_of, quantities
+from lrreport.inference.contrasts.quantities import exposure_of, noun_of, quantities
 from lrreport.inference.contrasts.summary import adjusted_for
 from lrreport.inference.intervals.estimates import Estimator
 from lrreport.models.assembled import Assembled
@@ -56,7 +56,7 @@ def data_figure(request: Request, spec: schema.Contrast, estimator: Estimator) -
         request = replace(request, variance="robust")
     request = replace(request, spec=shown)
     series = _curves(request, estimator, x, by) if is_curve else _groups(request, estimator, x, by)
-    is_time = model.rows.units_repeat and frame[x].groupby(model.rows.units).nunique().max() > 1
+    is_time = model.rows.varies_within_units(x)
     return Figure(
         kind="curve" if is_curve else "visits" if is_time and by and frame[x].nunique() > 2 else "groups",
         model=model.name,
@@ -146,9 +146,7 @@ def _curves(request: Request, estimator: Estimator, x: str, by: str | None) -> d
 
 def _is_line(model: Assembled) -> bool:
     formula = model.spec.formula
-    return not (
-        formula.changepoints or formula.curve or any(isinstance(node, Call) for term in formula.terms for node in term)
-    )
+    return not (formula.changepoints or formula.curve or any(isinstance(node, Call) for node in formula.variables))
 
 
 def _bins(model: Assembled, column: Array, rows: Array) -> dict[float, Array]:

@@ -28,7 +28,7 @@ def values_of(column: pd.Series) -> list[float | str]:
 
 def is_factor(model: Assembled, name: str) -> bool:
     """Whether a column is categorical or binary, or the model takes it as a factor."""
-    nodes = (node for formula in model.spec.formulas.values() for term in formula.terms for node in term)
+    nodes = (node for formula in model.spec.formulas.values() for node in formula.variables)
     return (
         isinstance(model.rows.frame[name].dtype, pd.CategoricalDtype)
         or (name in model.rows.dataset.columns and model.rows.dataset.columns[name].type == "binary")
@@ -47,7 +47,7 @@ def is_smooth_in(model: Assembled, name: str) -> bool:
     """Whether predictions move continuously with a column, and not through levels, rounding or a threshold."""
     derive, formulas = model.rows.dataset.spec.derive, model.spec.formulas.values()
     nodes = [node for formula in formulas for term in (*formula.terms, formula.strata) for node in term]
-    nodes += [derive[each] for each in sources(model, covariates_of(model)) if each in derive]
+    nodes += [derive[each] for each in sources(model, model.spec.covariates) if each in derive]
     steps = [
         part
         for node in nodes
@@ -71,10 +71,6 @@ def trials_of(model: Assembled) -> Array:
 def sources(model: Assembled, names: Iterable[str]) -> set[str]:
     """The columns, and all those that they are derived from."""
     return columns_behind(model.rows.dataset.spec, names)
-
-
-def covariates_of(model: Assembled) -> set[str]:
-    return {name for formula in model.spec.formulas.values() for name in formula.covariates}
 
 
 def interacts(model: Assembled, variable: str, modifier: str) -> bool:

@@ -14,7 +14,7 @@ from lrreport.inference.contrasts.curves import check_follow_up, estimator_for, 
 from lrreport.inference.contrasts.estimates import Request, check_keys, estimate_targets
 from lrreport.inference.contrasts.groups import is_grouping
 from lrreport.inference.contrasts.observed import observed
-from lrreport.inference.contrasts.quantities import exposure_of, quantities, working_scale
+from lrreport.inference.contrasts.quantities import exposure_of, noun_of, quantities, working_scale
 from lrreport.inference.contrasts.standard import Value, standards
 from lrreport.inference.contrasts.targets import SCALES, Standardised, Targets, settings_of
 from lrreport.inference.contrasts.wording import averaging
@@ -100,13 +100,6 @@ def estimate_cell(request: Request, estimator: Estimator, target: Standardised) 
     se = row.se and row.se / SCALES[scale][1](limits["estimate"])
     error = row.mc_error and row.se and se and row.mc_error * se / row.se
     return Estimate(**row.model_dump() | limits | {"se": se, "p": None, "mc_error": error})
-
-
-def noun_of(model: Assembled, spec: schema.Contrast) -> str:
-    first, *others = quantities(model, spec)
-    if spec.scale == "ratio":
-        return f"geometric mean {model.spec.formula.columns[0]}"
-    return f"chance of each category of {model.response.node}" if others else first.noun
 
 
 def estimate_means(request: Request, estimator: Estimator) -> Means:

@@ -6,7 +6,7 @@ from scipy import special
 from lrreport.arrays import Array
 from lrreport.design.matrix import SAME_SPACE
 from lrreport.errors import wrong
-from lrreport.inference.contrasts.groups import covariates_of, interacts, is_binomial, is_grouping, trials_of
+from lrreport.inference.contrasts.groups import interacts, is_binomial, is_grouping, trials_of
 from lrreport.inference.contrasts.summary import conditional_on
 from lrreport.inference.contrasts.targets import Standardised, settings_of
 from lrreport.inference.intervals.reference import Variance
@@ -58,7 +58,7 @@ def _imbalance(model: Assembled, variable: str, values: list[float | str]) -> fl
     member, trials = (column == values[0]).to_numpy()[rows], (model.rows.copies * trials_of(model))[rows]
     if member.all() or not member.any():
         return 1.0
-    alike = model.on(model.rows.take(rows).with_values({variable: values[0]}, covariates_of(model)))
+    alike = model.on(model.rows.take(rows).with_values({variable: values[0]}, model.spec.covariates))
     columns, root = np.c_[np.ones(len(rows)), alike.designs["mean"].basis.T], np.sqrt(trials)
     centred = root * (member - np.average(member, weights=trials))
     slopes, _, rank, _ = np.linalg.lstsq(columns * root[:, None], centred, rcond=SAME_SPACE)

@@ -88,6 +88,15 @@ def quantities(model: Assembled, spec: schema.Contrast) -> list[Predicted]:
     return found
 
 
+def noun_of(model: Assembled, spec: schema.Contrast) -> str:
+    """What the `quantities` are called together."""
+    first, *others = quantities(model, spec)
+    if others:
+        return f"chance of each category of {model.response.node}"
+    is_geometric = working_scale(model, spec.scale)[0] != spec.scale
+    return f"geometric mean {model.spec.formula.columns[0]}" if is_geometric else first.noun
+
+
 def has_common_odds_ratio(model: Assembled) -> bool:
     """Whether this is the proportional-odds model, in which one odds ratio holds at every threshold."""
     return (model.spec.family, model.spec.link_name) == ("ordinal", "logit") and "dispersion" not in model.spec.formulas

@@ -19,7 +19,7 @@ from lrreport.arrays import Array
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.copies import level_counts
 from lrreport.errors import listing, wrong
-from lrreport.inference.contrasts.groups import covariates_of, is_factor, sources, term_columns, trials_of
+from lrreport.inference.contrasts.groups import is_factor, sources, term_columns, trials_of
 from lrreport.models.assembled import Assembled
 from lrreport.models.part import Predicted
 from lrreport.plan import schema
@@ -67,7 +67,7 @@ def standards(
 
     For a slope, the values are added to the variable's own.
     """
-    variable, needed, nests = spec.variable, covariates_of(model), _nests(model)
+    variable, needed, nests = spec.variable, model.spec.covariates, _nests(model)
     assert variable is not None
     base = _grid(model, spec, rows, nests) if spec.over == "grid" else model.rows.take(rows)
     weighed, found = _weights(model, base, spec, rows, nests), []

@@ -8,7 +8,7 @@ Robins and Pearl 1999): the two differ even in a randomised trial in which the e
 from typing import Literal
 
 from lrreport.errors import listing, wrong
-from lrreport.inference.contrasts.groups import covariates_of, sources
+from lrreport.inference.contrasts.groups import sources
 from lrreport.models.assembled import Assembled
 from lrreport.plan import schema
 from lrreport.plan.syntax import columns_in
@@ -20,11 +20,10 @@ def adjusted_for(model: Assembled, spec: schema.Contrast) -> list[str]:
     """The model's variables that differ between the rows of one average."""
     fixed = {spec.variable, *spec.at, spec.by}
     derived = model.rows.dataset.spec.derive
-    groups = columns_in(*(node for part in model.spec.random for node in part.group))
     exposures = set(columns_in(*model.spec.formula.offsets)) if spec.per or spec.scale == "ratio" else set()
     return sorted(
         name
-        for name in covariates_of(model) - fixed - set(groups) - exposures
+        for name in model.spec.covariates - fixed - set(model.spec.group_columns) - exposures
         if name not in derived or sources(model, [name]) - derived.keys() - fixed
     )
 

@@ -15,7 +15,7 @@ from lrreport.data.analysis_set import value_in
 from lrreport.errors import counted, wrong
 from lrreport.inference.contrasts.coefficients import Combination, Expression, combination, expression
 from lrreport.inference.contrasts.groups import values_of
-from lrreport.inference.contrasts.quantities import quantities, working_scale
+from lrreport.inference.contrasts.quantities import noun_of, quantities, working_scale
 from lrreport.inference.contrasts.standard import Standard, Value, standards
 from lrreport.models.assembled import Assembled
 from lrreport.models.families.cox import Cox
@@ -219,9 +219,7 @@ def contrast_targets(model: Assembled, contrast: schema.Contrast, *, trial: bool
         first, *rest = made
         between |= {key: Between(made[key], made[first], first) for key in rest if not contrast.is_pairwise}
         found |= made
-    noun = every[0].noun if scale == contrast.scale else f"geometric mean {model.spec.formula.columns[0]}"
-    noun = f"chance of each category of {model.response.node}" if len(every) > 1 else noun
-    return Targets(found, between, noun, every[0].is_probability, families)
+    return Targets(found, between, noun_of(model, contrast), every[0].is_probability, families)
 
 
 def _pairs(model: Assembled, contrast: schema.Contrast, values: list[Value]) -> Iterator[tuple[str, tuple[int, int]]]:

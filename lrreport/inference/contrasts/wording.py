@@ -2,7 +2,7 @@
 
 from lrreport.errors import listing
 from lrreport.inference.contrasts.curves import baseline_words
-from lrreport.inference.contrasts.groups import covariates_of, interacts, sources, trials_of
+from lrreport.inference.contrasts.groups import interacts, sources, trials_of
 from lrreport.inference.contrasts.quantities import exposure_of, has_common_odds_ratio
 from lrreport.inference.contrasts.summary import conditional_on, summary_of
 from lrreport.inference.contrasts.targets import Targets, settings_of
@@ -75,7 +75,7 @@ def averaging(spec: schema.Contrast, model: Assembled, *, of_effect: bool = True
 def caveat(spec: schema.Contrast, model: Assembled) -> str | None:
     """That the levels of `by` share one effect, where they would be taken for a subgroup analysis."""
     variable = spec.variable
-    if not spec.by or variable not in sources(model, covariates_of(model)) or interacts(model, variable, spec.by):
+    if not spec.by or variable not in sources(model, model.spec.covariates) or interacts(model, variable, spec.by):
         return None
     return (
         f"The model has no {variable}:{spec.by} interaction, so each row applies the overall effect to a level of "

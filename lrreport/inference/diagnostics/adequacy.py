@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from lrreport.arrays import Array, tied
+from lrreport.arrays import Array, every_nth, tied
 from lrreport.data.analysis_set import CHECKED_COPIES
 from lrreport.data.copies import central_moment, row_of
 from lrreport.engine.families.binomial import Binomial
@@ -109,7 +109,7 @@ def _shapes(fit: Fitted, blocks: Array | None) -> Iterator[Outcome]:
     assembled, frame = fit.assembled, fit.assembled.rows.frame
     if fit.separation or assembled.spec.restrict or assembled.spec.estimation != "ml":
         return
-    covariates = columns_in(*(node for term in assembled.spec.formula.terms for node in term))
+    covariates = columns_in(*assembled.spec.formula.variables)
     numeric = [name for name in covariates if frame[name].dtype == float and frame[name].iloc[:5000].nunique() > 2]
     added: dict[str, Node] = {}
     if assembled.is_plain and covariates:
@@ -193,4 +193,4 @@ def _independent_subsets(fit: Fitted) -> list[Array]:
     for turn in range(1 if is_life else min(sizes.max(), _MOST_SUBSETS)):
         places = np.cumsum(sizes) - sizes + (0 if is_life else (turn - np.arange(len(sizes))) % sizes)
         subsets.append(np.sort(order[row_of(rows.copies[order], places[sizes > turn])]))
-    return [each[:: -(-len(each) // _MOST_RESIDUALS)] for each in subsets]
+    return [every_nth(each, _MOST_RESIDUALS) for each in subsets]

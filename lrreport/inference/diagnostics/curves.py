@@ -13,6 +13,8 @@ from lrreport.inference.fitted import Fitted
 from lrreport.results.base import Curve
 
 _POINTS = 500
+_QUANTILES = 150
+_Z = 1.96  # every band is of 95%
 _BINS = 10
 _BARS = 30
 _EXTREME = 10  # residuals that are drawn whatever the sample
@@ -119,12 +121,11 @@ def _scatter(fit: Fitted, fitted: Array, residuals: Array, rng: np.random.Genera
 def _quantiles(fit: Fitted, residuals: Array) -> Curve:
     """The band is from the beta distribution of each order statistic. Thinning keeps the tails."""
     count, copies = fit.assembled.rows.count, fit.assembled.rows.copies
-    ranks = np.arange(1, min(count, 150) + 1)
-    if count > 150:
+    ranks = np.arange(1, min(count, _QUANTILES) + 1)
+    if count > _QUANTILES:
         edge = -special.ndtri(0.5 / count)
-        ranks = np.unique(np.clip(np.rint(special.ndtr(np.linspace(-edge, edge, 150)) * count + 0.5), 1, count)).astype(
-            int
-        )
+        shares = special.ndtr(np.linspace(-edge, edge, _QUANTILES))
+        ranks = np.unique(np.clip(np.rint(shares * count + 0.5), 1, count)).astype(int)
     lower, upper = (special.ndtri(special.betaincinv(ranks, count + 1 - ranks, tail)) for tail in (0.025, 0.975))
     expected = special.ndtri((ranks - 0.5) / count)
     if _copies_differ(fit):
@@ -165,7 +166,7 @@ def _calibration(fit: Fitted, trials: Array, simulated: Array | None) -> Curve:
     else:
         given = variance / trials if fit.assembled.spec.sampling_weights and fit.assembled.spec.precision else variance
         spread = np.sqrt(fit.scale * np.bincount(bins, weights**2 / rows.copies * given)) / sizes
-    lower, upper = expected - 1.96 * spread, expected + 1.96 * spread
+    lower, upper = expected - _Z * spread, expected + _Z * spread
     if fit.model.family.discrete:
         lower = np.maximum(lower, 0)
         upper = np.minimum(upper, 1 if isinstance(fit.assembled.family, Binomial) else np.inf)
@@ -184,7 +185,7 @@ def _frequencies(fit: Fitted, simulated: Array | None) -> tuple[Curve, Curve]:
     centres = ((edges[:-1] + edges[1:]) / 2).tolist()
     if simulated is None:
         mean, variance = expected_counts(fit, np.ceil(edges) if discrete else edges)
-        half = 1.96 * np.sqrt(variance)
+        half = _Z * np.sqrt(variance)
         mean, lower, upper = np.maximum([mean, mean - half, mean + half], 0) / rows.count
     else:
         shares = np.array([np.histogram(each, edges)[0] for each in simulated]) / rows.count

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lrreport.arrays import Array, pieces, sum_by, tied
+from lrreport.arrays import Array, first_rows, pieces, sum_by, tied
 from lrreport.engine.model import Model, Sample
 from lrreport.engine.nested import Embedding, fit_nested
 from lrreport.errors import InputError, listing
@@ -19,7 +19,6 @@ from lrreport.inference.tested import Tested, critical_value
 from lrreport.inference.tests.calibration import retested
 from lrreport.inference.tests.robust import Sandwich
 from lrreport.models.kinds import assemble
-from lrreport.plan.syntax import columns_in
 from lrreport.results.base import Finding
 from lrreport.results.comparison import ContrastInfluence, Influence
 
@@ -140,9 +139,9 @@ def _p_without(tested: Tested, kept: Array, context: Context) -> float:
 
 def _labels(pair: Pair) -> tuple[str | None, pd.Index]:
     """What a block is called, and each one's label: its unit or, where a random effect ties units, its level."""
-    rows, first = pair.larger.rows, np.unique(pair.blocks, return_index=True)[1]
+    rows, first = pair.larger.rows, first_rows(pair.blocks)
     if pair.block_count < rows.unit_count:
-        for name in columns_in(*(node for m in pair.models for part in m.spec.random for node in part.group)):
+        for name in (name for model in pair.models for name in model.spec.group_columns):
             if rows.frame[name].nunique() == rows.frame[name].iloc[first].nunique() == len(first):
                 return name, pd.Index(rows.frame[name].iloc[first])
     return rows.unit, rows.unit_labels[rows.units[first]]

@@ -16,7 +16,7 @@ from lrreport.inference.held_out.folds import Folds
 from lrreport.models.assembled import Assembled
 from lrreport.models.kinds import assemble, revised
 from lrreport.plan import schema
-from lrreport.plan.syntax import Call, walk
+from lrreport.plan.syntax import has_call
 
 Choice = Callable[[Assembled, Sample], tuple[Array, Array]]
 """Picks a part of a model for each member of a sample: a start, and the projector of the directions that it keeps."""
@@ -64,7 +64,7 @@ def learns_from_rows(spec: schema.Model) -> bool:
     formulas = [*spec.formulas.values(), *(part.effects for part in spec.random)]
     nodes = [node for formula in formulas for term in (*formula.terms, formula.offsets) for node in term]
     nodes += filter(None, [spec.formula.response, *spec.formula.changepoints])
-    return any(isinstance(part, Call) and part.function in LEARNERS for node in nodes for part in walk(node))
+    return has_call(LEARNERS, *nodes)
 
 
 def fold_cost(model: Assembled) -> float:

@@ -12,7 +12,7 @@ from lrreport.inference.counted import obstacle_in_models
 from lrreport.inference.units import with_implied_unit
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
-from lrreport.plan.syntax import Call, columns_in, walk
+from lrreport.plan.syntax import columns_in, has_call
 from lrreport.plan.usage import column_uses
 
 
@@ -27,7 +27,7 @@ def outside_rows(loaded: LoadedPlan, spec: schema.Comparison, fitted: Dataset) -
     for name, expression in reversed(fitted.spec.derive.items()):
         if name in needed:
             needed.update(columns_in(expression))
-            if any(isinstance(node, Call) and node.function == "scale" for node in walk(expression)):
+            if has_call({"scale"}, expression):
                 raise wrong(
                     f"The derived column {name!r} uses scale(), which would mean something else in each file.",
                     "Write scale() in the models' formulas, which carry it to the outside data.",

@@ -15,7 +15,7 @@ from lrreport.inference.intervals.profile import Profiler, RobustProfiler
 from lrreport.inference.intervals.reference import Hypothesis, Reference, Variance
 from lrreport.inference.tests.bootstrap import NullDistribution
 from lrreport.inference.tests.multiway import Multiway, robust_variance
-from lrreport.inference.tests.robust import Sandwich, Stratified
+from lrreport.inference.tests.robust import Sandwich, StratifiedSandwich
 from lrreport.models.assembled import Assembled
 from lrreport.models.coefficients import Target, floor_of
 from lrreport.results.base import Curve, Estimate
@@ -24,6 +24,8 @@ from lrreport.results.fit import Profile
 _PROFILE_BUDGET = 6e9  # nominal nanoseconds; beyond it the data are so many that Wald's limits are as good
 _FITS_A_PROFILE = 20
 _LEAST_DF = 0.5  # with fewer, a standard error rests on one unit
+_INVOLVED = 1e-7  # the share of a gradient along a withheld direction from which its limits are withheld too
+_DIED_AWAY = 1e-3  # the gradient along a direction of separation below which a function is bounded
 
 # Notes on estimates that Wald's method leaves without limits, and to which a profile can give some.
 _AT_FLOOR, _INFINITE, _UNDETERMINED = "on the boundary", "separation", "not determined under separation"
@@ -82,7 +84,7 @@ class Estimator:
         sign = self._infinity(wanted, value, gradient)
         withheld = self.fit.assembled.withheld(self.fit.theta, wanted.variable)
         estimate = wanted.shown(value) if sign is None else None
-        if withheld and np.linalg.norm(gradient @ withheld[0]) > 1e-7 * np.linalg.norm(gradient):
+        if withheld and np.linalg.norm(gradient @ withheld[0]) > _INVOLVED * np.linalg.norm(gradient):
             return Estimate(estimate=estimate, note=withheld[1])
         if sign == 0:
             return Estimate(note=_UNDETERMINED)
@@ -109,7 +111,7 @@ class Estimator:
     def _infinity(self, wanted: Wanted, value: float, gradient: Array) -> int | None:
         """A bounded function's gradient dies away as θ runs off, and a logarithm's does not."""
         escape = max((np.linalg.norm(gradient @ found.free) for found in self.fit.separation.values()), default=0)
-        if not wanted.linear and escape < 1e-3 * max(float(np.linalg.norm(gradient)), 1):
+        if not wanted.linear and escape < _DIED_AWAY * max(float(np.linalg.norm(gradient)), 1):
             return None
         return self.fit.infinite(gradient) if np.isfinite(value) else int(np.sign(np.nan_to_num(value)))
 
@@ -124,7 +126,7 @@ class Estimator:
             parts = self.sandwich.parts(line)[:, 0] + beyond
             se = np.sqrt(self.sandwich.spread(parts[:, None])[0, 0])
             df = self.sandwich.df(line) if line.any() else np.inf
-            if wanted.further and isinstance(self.sandwich, Stratified):
+            if wanted.further and isinstance(self.sandwich, StratifiedSandwich):
                 df = min(df, self.sandwich.design_df)
             elif wanted.further:  # CR2 sees only θ, so two estimated curves cost what two means do in a t test of units
                 spare = max(int(self.sandwich.copies @ (parts != 0)) - 2, 0)

@@ -70,9 +70,9 @@ def _grouping(incomplete: Incomplete) -> str | None:
     rows, spec = incomplete.rows, incomplete.spec
     tested = columns_in(*(node for each in incomplete.pair.equations for node in each.column.term))
     time = visit_column(list(incomplete.specs.values()))
-    for name in (*spec.reference, *spec.delta, rows.dataset.grouped_by, *tested):
+    for name in filter(None, (*spec.reference, *spec.delta, rows.dataset.grouped_by, *tested)):
         if name in rows.frame and name != time and rows.frame[name].notna().all():
-            is_own = not time or rows.frame[name].groupby(rows.units).nunique().max() == 1
+            is_own = not (time and rows.varies_within_units(name))
             if is_own and 1 < rows.frame[name].nunique() <= _MOST_GROUPS:
                 return name
     return None

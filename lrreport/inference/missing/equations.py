@@ -194,13 +194,13 @@ def _kind(outcome: Outcome, name: str, observed: Array, predictors: Array) -> Ki
     column = dataset.columns[name]
     if len(distinct) < 2:
         raise wrong(f"{name} has one value wherever it is observed, so it cannot be imputed.", "Remove it.")
-    nodes = [node for formula in spec.formulas.values() for term in formula.terms for node in term]
+    nodes = [node for formula in spec.formulas.values() for node in formula.variables]
     nodes += [*spec.formula.offsets, *(dataset.spec.derive[each] for each in outcome.followers)]
     nodes = [node for node in (*nodes, *filter(None, [spec.formula.response])) if name in columns_in(node)]
     if outcome.rows.frame[name].dtype != float:
         return Levels(distinct, column.type == "ordered")
     is_plain = all(node == Name(name) for node in nodes)
-    is_factor = any(isinstance(part, Call) and part == Call("factor", (Name(name),)) for n in nodes for part in walk(n))
+    is_factor = any(Call("factor", (Name(name),)) in walk(node) for node in nodes)
     if is_factor or len(distinct) == 2 or len(distinct) <= min(_FEW_VALUES, len(observed) / _ROWS_A_VALUE):
         return Levels(distinct, True)
     if column.type == "count":

@@ -22,7 +22,6 @@ from lrreport.inference.tests.multiway import Ways, robust_variance
 from lrreport.inference.tests.robust import sandwich_of
 from lrreport.models.assembled import Assembled
 from lrreport.models.families.cox import Cox
-from lrreport.plan.syntax import columns_in
 
 _ROW_BY_ROW = {"distribution", "zeros", "criterion"}  # the parts whose family holds nothing of the covariates
 _BATCH_CELLS = 2_000_000  # of the designs that are fitted together
@@ -83,8 +82,7 @@ class _Responses(Batch):
     @cached_property
     def sample(self) -> Sample:
         first, completed = self.first, self.completed
-        assert first.spec.formula.response is not None
-        rows = completed.stacked(columns_in(first.spec.formula.response))
+        rows = completed.stacked(first.spec.formula.response_columns)
         y = np.tile(first.response.y, (len(completed), 1))
         y[:, completed.incomplete] = first.distribution.on(rows).response.y.reshape(len(completed), -1)
         return replace(first.sample, y=y)
@@ -172,9 +170,8 @@ class ImputedFits:
         """`first` is the fit to the first set."""
         self.first, self.completed, self.context = first, completed, context
         model, spec = first.assembled, first.assembled.spec
-        response = set(columns_in(*filter(None, [spec.formula.response])))
-        covariates = {name for formula in spec.formulas.values() for name in formula.covariates}
-        self.has_own_covariates = bool(completed.gaps.keys() & (covariates | set(spec.columns) - response))
+        response = set(spec.formula.response_columns)
+        self.has_own_covariates = bool(completed.gaps.keys() & (spec.covariates | set(spec.columns) - response))
         is_simple = model.response.y.ndim == 1 and len(response) == 1 and model.response.trials is None
         shares_family = is_simple or not completed.gaps.keys() & response
         self.kind = Batch

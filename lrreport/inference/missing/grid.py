@@ -34,7 +34,7 @@ def grid_of(
     if unit is None:
         raise wrong("Visits belong to a unit, and the data name none.", "Set `unit` in the data.")
     response = columns_in(*filter(None, (model.formula.response for model in models)))
-    covariates = {name for model in models for formula in model.formulas.values() for name in formula.covariates}
+    covariates = {name for model in models for name in model.covariates}
     outcome = [name for name in response if name not in covariates]
     needed = [name for model in models for name in model.columns if name in dataset.frame and name not in outcome]
     rows = analysis_set(dataset, [], wheres)

@@ -180,7 +180,7 @@ def _response(models: Sequence[schema.Model], rows: AnalysisSet) -> str:
     """The column of the response that is not a covariate too, as a baseline may be."""
     node = models[-1].formula.response
     assert node is not None
-    covariates = {name for model in models for formula in model.formulas.values() for name in formula.covariates}
+    covariates = {name for model in models for name in model.covariates}
     own = [name for name in columns_in(node) if name not in covariates and name in rows.frame]
     if len(own) != 1 or not is_solvable(node, own[0], rows.frame):
         raise wrong(f"An imputed value of {node} cannot be traced to one column.", "Compute the response in `derive`.")

@@ -89,7 +89,7 @@ class Moving:
             [(_Columns(design, filled.frame, changing), design.on(filled.frame).basis[None]) for design in each]
             for each in slopes
         ]
-        self.moves_response = bool(set(changing) & set(columns_in(*filter(None, [model.spec.formula.response]))))
+        self.moves_response = bool(set(changing) & set(model.spec.formula.response_columns))
 
     def frames(self, values: Values, shape: tuple[int, ...]) -> Frames:
         return cache(partial(self._frames, values, shape))

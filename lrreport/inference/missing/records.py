@@ -13,7 +13,6 @@ from lrreport.inference.missing.analysis import Pooled
 from lrreport.inference.missing.describe import describe_missing
 from lrreport.inference.missing.estimators import Rubin
 from lrreport.plan import schema
-from lrreport.plan.syntax import columns_in
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Contrast
 from lrreport.results.fit import Fit
@@ -100,7 +99,7 @@ def _is_imputed(pooled: Pooled, *names: str | None) -> bool:
     """Whether the response or any of these columns is."""
     assert pooled.completed is not None
     formula = pooled.tested.pair.larger.spec.formula
-    return bool(pooled.completed.gaps.keys() & {*names, *columns_in(*filter(None, [formula.response]))})
+    return bool(pooled.completed.gaps.keys() & {*names, *formula.response_columns})
 
 
 def with_watched(specs: Mapping[str, schema.Contrast], pooled: Pooled) -> Mapping[str, schema.Contrast]:

@@ -11,7 +11,7 @@ from lrreport.data.dataset import Dataset
 from lrreport.data.expressions import numbers
 from lrreport.models.inverses import INVERSES
 from lrreport.plan import schema
-from lrreport.plan.syntax import Binary, Call, Name, Node, Unary, columns_in, walk
+from lrreport.plan.syntax import Binary, Call, Name, Node, Unary, columns_in, has_call
 
 _INVERSES = INVERSES | {"sqrt": np.square}
 
@@ -55,7 +55,7 @@ def _follows(dataset: Dataset, name: str) -> bool:
     expression = dataset.spec.derive.get(name)
     if expression is None or not columns_in(expression) or not dataset.frame[name].isna().any():
         return False
-    return not any(isinstance(node, Call) and node.function == "scale" for node in walk(expression))
+    return not has_call({"scale"}, expression)
 
 
 def sources_of(dataset: Dataset, names: Iterable[str]) -> list[str]:

@@ -24,7 +24,7 @@ from lrreport.engine.mixed.correlated import CorrelatedResiduals
 from lrreport.engine.model import Sample
 from lrreport.errors import wrong
 from lrreport.inference.context import Context
-from lrreport.inference.contrasts.groups import covariates_of, sources
+from lrreport.inference.contrasts.groups import sources
 from lrreport.inference.missing.completed import Completed
 from lrreport.inference.missing.roles import solved
 from lrreport.models.assembled import Assembled
@@ -222,11 +222,11 @@ def _imputing(larger: Assembled, using: Sequence[str]) -> Assembled:
 
 def _in_reference(model: Assembled, reference: dict[str, float | str]) -> AnalysisSet:
     ((name, level),), rows = reference.items(), model.rows
-    if name not in sources(model, covariates_of(model)):
+    if name not in sources(model, model.spec.covariates):
         raise wrong(
             f"{model.name!r} does not have {name}, so it has no reference group.", "Name the treatment's column."
         )
-    if rows.frame[name].groupby(rows.units).nunique().max() > 1:
+    if rows.varies_within_units(name):
         raise wrong(f"{name} changes within a {rows.unit}, so units have no one group.", "Use `assume: at_random`.")
     if not (rows.frame[name] == (level := rows.value_of(name, level))).any():
         raise wrong(f"No row has {name} {level}.", "Name a group that is in these rows as the `reference`.")

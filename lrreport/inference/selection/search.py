@@ -274,7 +274,7 @@ def _check_ends(lower: Assembled, upper: Assembled) -> None:
             f"A search moves only the fixed terms of the formula, and these models differ in more. {shown}".strip(),
             "Give both the same response, family, link, intercept, offsets, random effects and other keys.",
         )
-    if reads_time(*(node for term in upper.spec.formula.terms for node in term)):
+    if reads_time(*upper.spec.formula.variables):
         raise wrong(
             f"{upper.name!r} has an effect that changes with time, so its terms cannot be searched.",
             "List the plausible models under `candidates`, or test each term under `tables`.",

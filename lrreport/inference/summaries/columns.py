@@ -25,11 +25,6 @@ def check_column(rows: AnalysisSet, name: str) -> None:
         )
 
 
-def is_of_units(rows: AnalysisSet, name: str) -> bool:
-    """Whether no unit has two values of the column. One that is recorded at a single visit counts as the unit's."""
-    return not rows.units_repeat or bool(rows.frame[name].groupby(rows.units).nunique().max() <= 1)
-
-
 def described(rows: AnalysisSet, name: str, whole: AnalysisSet, *, by_unit: bool) -> Described:
     """`whole` holds all the groups, so that each lists the same levels."""
     column, copies = rows.frame[name], rows.copies

@@ -13,7 +13,7 @@ from lrreport.data.rules import COUNT
 from lrreport.errors import Problems, placed
 from lrreport.inference.context import Context
 from lrreport.inference.prepared import Done, shared_fields
-from lrreport.inference.summaries.columns import check_column, described, is_of_units
+from lrreport.inference.summaries.columns import check_column, described
 from lrreport.inference.summaries.times import Followed, followed
 from lrreport.models.response import demand
 from lrreport.plan import schema
@@ -54,7 +54,7 @@ class PreparedSummary:
 
     def run(self, context: Context) -> Done:
         by_unit = {
-            key: all(is_of_units(self.rows.take(rows[chosen[rows]]), name) for rows in self.groups.values())
+            key: not any(self.rows.take(rows[chosen[rows]]).varies_within_units(name) for rows in self.groups.values())
             for key, (name, _, chosen) in self._blocks.items()
         }
         groups = {level: self._group(rows, by_unit, context) for level, rows in self.groups.items()}

@@ -91,7 +91,7 @@ def _calibrate_nested(tested: Tested, planned: Calibration, context: Context, pi
     pair, settings = tested.pair, context.settings
     assert pair.nesting is not None
     valid = {test for test in TESTS if not objection(pair, test, settings)}
-    tested = _with_conditions(tested, valid)
+    tested = _with_conditions(tested)
     if planned == "auto" or pilot is None:  # beside a planned test it only warns, which a simulated trial ignores
         tested = _with_spread(tested, planned, valid, settings.alpha)
     if tested.spread:
@@ -178,7 +178,7 @@ def _settles(tested: Tested, valid: set[Calibration], alpha: float, simulated: N
     return ample or not simulated.leaves_doubt(tested.g2 or 0.0, tested.df, alpha)
 
 
-def _with_conditions(tested: Tested, valid: set[Calibration]) -> Tested:
+def _with_conditions(tested: Tested) -> Tested:
     pair, (smaller, larger) = tested.pair, tested.fits
     found = [*conditions.sparseness(pair, smaller), *conditions.weak_identification(larger)]
     if pair.smaller.spec.family == pair.larger.spec.family:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from lrreport.arrays import Array, determines, sum_by
-from lrreport.engine.newton import inverse_root
+from lrreport.engine.newton import inverse_root, ridged
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.tests.robust import Sandwich, sandwich, sandwich_of
 from lrreport.models.assembled import Assembled
@@ -45,8 +45,8 @@ def crossed_ways(model: Assembled) -> Ways:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
-    """The working regression of a mixed fit."""
+class WorkingRegression:
+    """That of a mixed fit, with a line for each row and each random effect."""
 
     fit: Fitted
 
@@ -116,11 +116,10 @@ class Multiway:
         spreads = sorted(((way, way.covariance(gradients)) for way in self.ways), key=lambda each: -np.trace(each[1]))
         shares = [(*spreads[0], spreads[0][1])]
         if self.rows:
-            root = np.linalg.cholesky(_ridged((along := gradients @ self.root) @ along.T))
+            root = np.linalg.cholesky(ridged((along := gradients @ self.root) @ along.T))
             inverse, common = np.linalg.inv(root), self.rows.covariance(gradients)
             for way, spread in spreads[1:]:
-                values, vectors = np.linalg.eigh(inverse @ (spread - common) @ inverse.T)
-                shares.append((way, spread, root @ (vectors * np.maximum(values, 0)) @ vectors.T @ root.T))
+                shares.append((way, spread, root @ _positive(inverse @ (spread - common) @ inverse.T) @ root.T))
         return shares
 
     def covariance(self, gradients: Array) -> Array:
@@ -130,7 +129,7 @@ class Multiway:
 
     def df(self, gradients: Array) -> float:
         """By Satterthwaite's rule, over the ways that add anything."""
-        precision = np.linalg.inv(_ridged(self.covariance(gradients)))
+        precision = np.linalg.inv(ridged(self.covariance(gradients)))
         shares = [(way, spread) for way, spread, added in self._shares(gradients) if added.any()]
         each = [((precision * spread).sum() / len(gradients), way.df(gradients)) for way, spread in shares]
         if not each or not each[0][1]:
@@ -138,11 +137,8 @@ class Multiway:
         return 1 / sum(share**2 / df for share, df in each if df)
 
 
-def _ridged(matrix: Array) -> Array:
-    return matrix + (1e-12 * np.trace(matrix) + 1e-300) * np.eye(len(matrix))
-
-
 def _positive(matrix: Array) -> Array:
+    """The nearest positive semidefinite matrix."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(values, 0)) @ vectors.T
 
@@ -151,5 +147,5 @@ def robust_variance(fit: Fitted, blocks: Array, ways: Ways = ()) -> Sandwich | M
     """By `ways`; else by the crossed factors, if there are any; else by the independent blocks."""
     if not (ways := ways or crossed_ways(fit.assembled)):
         return sandwich(fit.assembled, fit.theta, blocks, known=fit.information)
-    lines, root = Lines(fit), inverse_root(fit.information, list(fit.model.blocks.values()))
+    lines, root = WorkingRegression(fit), inverse_root(fit.information, list(fit.model.blocks.values()))
     return Multiway(root, ways, [lines.by(way) for way in ways], lines.by(ROWS) if len(ways) > 1 else None)

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array, sum_by
+from lrreport.arrays import Array, first_rows, sum_by
 from lrreport.engine.model import Sample
 from lrreport.engine.newton import inverse_root
 from lrreport.errors import counted
@@ -25,6 +25,10 @@ _LEAST_DF = 0.5  # in the denominator of F
 _AMPLE_DF = 5000  # beyond which the blocks' covariances with each other make no difference to a test
 _SMALL_BLOCK, _SLIGHT_LEVERAGE = 8, 0.005  # lines for each parameter; and a leverage that leaves an error of 2e-5
 _ON_ONE_BLOCK = 0.1  # the share of a variance that may rest on blocks with a leverage of one
+_FULL_LEVERAGE = 1e-7  # the distance from one within which a block is fitted exactly
+_UNSEEN = 1e-6  # the share of the model's variance in a direction, below which no block's spread shows it
+_OVERSTATED = 1 + 1e-6  # the information in the rows' roots, over the model's
+_NO_VARIANCE = 1e-14  # beside the model's own
 
 
 class RobustVariance(Protocol):
@@ -103,7 +107,7 @@ class Sandwich:
         # Scaled so that the estimate's expectation is the identity even where a block has a leverage of one.
         values, vectors = np.linalg.eigh((along.T * (line_copies * self.leverage * (inflation > 0))) @ along)
         # What rests on one block alone, as when a single cluster is treated, shows no spread and cannot be estimated.
-        if values[0] < 1e-6 or (along[inflation == 0] ** 2).sum() > _ON_ONE_BLOCK:
+        if values[0] < _UNSEEN or (along[inflation == 0] ** 2).sum() > _ON_ONE_BLOCK:
             return 0.0
         along = along @ (vectors / np.sqrt(values)) * inflation[:, None]
         weighted = along * self.leverage[:, None]
@@ -116,7 +120,7 @@ class Sandwich:
         shared = sum_by(self.owner, self.axes[:, :, None] * weighted[:, None, :], blocks)
         # The covariance of the parts of blocks g and h is δ own[g] − shared[g]ᵀ shared[h].
         inner = shared.mT @ shared
-        total = copies @ (_spread(own - inner) - _spread(inner))
+        total = copies @ (_total_variance(own - inner) - _total_variance(inner))
         for column in range(count):
             moments = np.tensordot(copies[:, None] * shared[:, :, column], shared, axes=(0, 0))
             total += (moments * (moments + moments.transpose(1, 0, 2))).sum()
@@ -124,7 +128,7 @@ class Sandwich:
 
 
 @dataclass(frozen=True, eq=False)
-class Stratified(Sandwich):
+class StratifiedSandwich(Sandwich):
     """Of a survey, by linearisation (Binder 1983): Σ nₕ/(nₕ − 1) Σ (z − z̄ₕ)(z − z̄ₕ)ᵀ over strata of nₕ units.
 
     The scores z keep CR2's allowance for leverage, without which a test on few units rejects too often.
@@ -153,12 +157,14 @@ class Stratified(Sandwich):
         return min(self.design_df, super().df(gradients))
 
 
-def _spread(matrices: Array) -> Array:
+def _total_variance(matrices: Array) -> Array:
+    """tr(A²) + tr(A)²: the sum of the variances of the entries of zzᵀ, for z ~ N(0, A)."""
     return (matrices**2).sum(axis=(1, 2)) + np.trace(matrices, axis1=1, axis2=2) ** 2
 
 
 def _inflation(leverage: Array) -> Array:
-    return np.where(leverage < 1 - 1e-7, np.maximum(1 - leverage, 1e-7) ** -0.5, 0)
+    """CR2's 1/√(1 − h), and zero for a block that is fitted exactly."""
+    return np.where(leverage < 1 - _FULL_LEVERAGE, np.maximum(1 - leverage, _FULL_LEVERAGE) ** -0.5, 0)
 
 
 def sandwich(
@@ -173,17 +179,17 @@ def sandwich(
         lines, rows = model.information_roots(theta, sample)
     lines = lines @ root
     values, vectors = np.linalg.eigh(np.nan_to_num(lines.T @ lines))
-    if (values > 1 + 1e-6).any():  # rows whose upward bends were left out overstate the information
+    if (values > _OVERSTATED).any():  # rows whose upward bends were left out overstate the information
         lines = lines @ ((vectors / np.sqrt(np.maximum(values, 1))) @ vectors.T)
     copies = assembled.rows.copies_of(blocks) if assembled.rows.is_counted else None
     parts, dataset = sandwich_of(root, scores, lines, blocks[rows], copies), assembled.rows.dataset
     if dataset.stratum_sizes is None:
         return parts
-    first = np.unique(blocks, return_index=True)[1]
+    first = first_rows(blocks)
     labels = assembled.rows.frame[dataset.spec.sampling_strata].iloc[first]
     drawn = dataset.stratum_sizes.index.get_indexer(pd.Index(labels))
     present, strata = np.unique(drawn, return_inverse=True)
-    return Stratified(**vars(parts), strata=strata, sizes=dataset.stratum_sizes.to_numpy()[present])
+    return StratifiedSandwich(**vars(parts), strata=strata, sizes=dataset.stratum_sizes.to_numpy()[present])
 
 
 def sandwich_of(
@@ -242,7 +248,7 @@ def robust_test(nesting: Nesting, theta: Array, parts: RobustVariance, form: str
     assert directions is not None
     df, wishart = len(directions), parts.df(directions)
     covariance = parts.covariance(directions)
-    negligible = 1e-14 * ((directions @ parts.root) ** 2).sum()  # beside the model's own variance
+    negligible = _NO_VARIANCE * ((directions @ parts.root) ** 2).sum()
     if wishart - df + 1 < _LEAST_DF or np.linalg.eigvalsh(covariance)[0] < negligible:
         return None
     distance = directions @ (theta + parts.step - nesting.embedding.shift)

@@ -17,7 +17,7 @@ from lrreport.data.copies import central_moment
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.pair import Pair
 from lrreport.inference.tests.closed_form import f_test
-from lrreport.inference.tests.multiway import ROWS, Lines, Multiway, Ways, groupings, robust_variance
+from lrreport.inference.tests.multiway import ROWS, Multiway, Ways, WorkingRegression, groupings, robust_variance
 from lrreport.inference.tests.robust import Sandwich, robust_test, sandwich
 from lrreport.models.assembled import Assembled
 from lrreport.results.comparison import Test
@@ -37,6 +37,8 @@ _LEAST_ROW_DF = 5  # fewer residuals, as of a contingency table, show a lack of 
 _MOST_SKEWED = 2  # the error of the ratio for exponential rows, over that for Gaussian ones
 _WALD_DF = 1000  # from which Wald's form is as good as the score form, even with heavy tails
 _NO_SHARE = 1e-9  # of the model's variance, below which a block does not bear on the effect
+_LEAST_SHARE, _NO_SPREAD = 1e-6, 1e-14  # of the model's variance: that a sandwich must cover, and must show
+_LEAST_UNIT_DF = 0.9
 _MOST_HOTELLING = 8  # restrictions; with more, a covariance matrix is too noisy to invert
 
 
@@ -118,7 +120,7 @@ def measure(parts: Sandwich, directions: Array, scale: float = 1.0) -> Measure |
     total = np.trace(expected)
     size = (scores**2).sum(axis=1)
     sizes = sum_by(parts.owner, (lines**2).sum(axis=1), len(scores))
-    if total < 1e-6 or not (seen := copies @ size) > 1e-14:
+    if total < _LEAST_SHARE or not (seen := copies @ size) > _NO_SPREAD:
         return None
     effective = even = total**2 / (expected**2).sum()
     if len(directions) > 1 and (spare := (expected**2).sum() - own) > 1e-9:
@@ -148,14 +150,14 @@ def check(
         units = blocks if way is None else groups.get(way)
         found = measure(each, directions, larger.pearson_ratio if by_pearson else _bias_of_scale(pair, units))
         by_row = each.copies.sum() == model.rows.count
-        return found if found and found.df >= (_LEAST_ROW_DF if by_row else 0.9) else None
+        return found if found and found.df >= (_LEAST_ROW_DF if by_row else _LEAST_UNIT_DF) else None
 
     names = parts.names if isinstance(parts, Multiway) else (None,)
     every = dict(zip(names, map(measured, names, parts.ways if isinstance(parts, Multiway) else [parts]), strict=True))
     outer = {way: found for way, found in every.items() if found}
     score, inside = (model.is_generalised and not model.is_linear) or model.criterion.is_penalised, None
     if groups and None in every and (not outer or outer[None].df < _MANY_DF * len(directions)):
-        lines = Lines(larger)
+        lines = WorkingRegression(larger)
         inner = sorted((way for way in groups if groups[way].max() > blocks.max()), key=lambda way: groups[way].max())
         each = ((way, measured(way, lines.by(way))) for way in [*inner, *[ROWS] * (not _has_no_spread(model))])
         inside = next((Spread(found, way, (way,), False) for way, found in each if _exceeds(found, WITHIN)), None)

@@ -50,7 +50,7 @@ def strata_of(model: Assembled, variable: str) -> tuple[list[str], Array]:
     if not (model.spec.family == "binomial" and model.is_plain):
         raise wrong("It needs a binomial model with no further part.", "Use such a model, or leave this out.")
     _check_plain(model)
-    nodes = dict.fromkeys(node for term in model.spec.formula.terms for node in term)
+    nodes = model.spec.formula.variables
     factors = {str(node): factor_of(model, node).codes for node in nodes if variable not in columns_in(node)}
     codes = np.column_stack([np.zeros(len(model.rows), dtype=int), *factors.values()])
     return list(factors), np.unique(codes, axis=0, return_inverse=True)[1]

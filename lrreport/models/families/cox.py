@@ -86,7 +86,7 @@ class Cox(Timed):
         self.competing  # noqa: B018 (raises what is wrong with it)
         retained = None if whole.origin else self.retained
         linked = linked_groups(retained.extended(y) if retained else y)
-        if not whole.origin and reads_time(*(node for term in spec.formula.terms for node in term)):
+        if not whole.origin and reads_time(*spec.formula.variables):
             source = replace(self, rows=replace(self.rows, frame=with_event_times(frame, self._slot_times)))
         design = source.design(whole, "mean", spec.formula, restrictions=spec.restrict, absorbed=linked)
         predictor = _relative(design, whole.origin) if whole.origin else Predictor("mean", design.basis, design.offset)

@@ -124,6 +124,16 @@ class Model(ModelKeys):
         return {part: formula for part, formula in parts.items() if isinstance(formula, Formula)}
 
     @property
+    def covariates(self) -> set[str]:
+        """The columns on the right of any of its formulas."""
+        return {name for formula in self.formulas.values() for name in formula.covariates}
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """Those that give the levels of its random effects."""
+        return columns_in(*(node for term in self.random for node in term.group))
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every column that the model reads."""
         named = [name for formula in self.formulas.values() for name in formula.columns]
