@@ -37,7 +37,9 @@ def run_power(loaded: LoadedPlan, workers: Workers, output: Output | None, trial
             front = {"title": power.title or "Planned tests", "subtitle": "Size and power", "date": manifest.started}
             files = {POWER: record_bytes(power), PLAN_COPY: loaded.content} | lock
             context = {"power": power, "plan_sha256": manifest.plan_sha256}
-            output.publish(stage, files, manifest, _document("power", context, front, output, "synthetic"))
+            output.publish(
+                stage, files, manifest, _document("power", context, front, output, "synthetic", workers.jobs)
+            )
     return power
 
 
@@ -139,12 +141,16 @@ def _rendering(output: Output) -> Qualified:
     return Qualified(**check, verdict="passed", note=", ".join(output.formats))
 
 
-def _document(stem: str, context: Mapping[str, object], front: dict, output: Output, mode: str = "real") -> Render:
+def _document(
+    stem: str, context: Mapping[str, object], front: dict, output: Output, mode: str = "real", jobs: int | None = None
+) -> Render:
     def render(folder: Path) -> list[str]:
         from lrreport.report.document import Front, render_document
         from lrreport.report.render import STAMPS
 
         head = Front(stem=stem, stamp=STAMPS[mode], **front)
-        return render_document(f"audit/{stem}.qmd", context, head, folder, output.formats, output.quarto, output.say)
+        return render_document(
+            f"audit/{stem}.qmd", context, head, folder, output.formats, output.quarto, output.say, jobs
+        )
 
     return render

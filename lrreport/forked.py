@@ -4,21 +4,23 @@ Processes share two lists of flags, the tasks that are taken and the cores that 
 task, both find the same result; and whatever a helper fails to deliver is done by its parent.
 """
 
+import ctypes
+import gc
 import io
 import mmap
 import os
 import pickle
 import signal
 import sys
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from typing import IO, Any, NamedTuple, NoReturn
 
 _FREE, _TAKEN = b"\0", 1
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+_PR_SET_PDEATHSIG = 1  # Linux's request for a signal when the parent ends
 
 Tasks = Sequence[Callable[[], Any]]
 
@@ -26,13 +28,18 @@ Tasks = Sequence[Callable[[], Any]]
 class _Helper(NamedTuple):
     process: int
     core: int
-    results: IO[bytes]  # a file in memory
+    results: IO[bytes]  # a file without a name
 
 
 def can_fork() -> bool:
     """The system libraries of macOS do not survive it, nor does a lock that another working thread holds."""
     working = [thread for thread in threading.enumerate() if not thread.daemon]
     return sys.platform == "linux" and working == [threading.current_thread()]
+
+
+def _withdraw(taken: mmap.mmap) -> None:
+    """After a fault, the tasks that are left are done in order by the parent."""
+    taken[:] = bytes([_TAKEN]) * len(taken)
 
 
 class Cores:
@@ -44,14 +51,21 @@ class Cores:
     def share(self, tasks: Tasks, results: dict[int, Any], most: int) -> Generator[None]:
         """Fill `results` by the tasks' numbers, with at most `most` helpers, and yield once for each task.
 
-        This process takes the first task. Before each, it looks for free cores.
+        This process takes the first task. Before each, it looks for free cores. Of several faults the first task's is
+        raised, as without helpers.
         """
         taken, helpers, counted = mmap.mmap(-1, len(tasks)), list[_Helper](), 0
         try:
             for number in self._claims(taken):
                 while len(helpers) < most and taken.find(_FREE, 0) >= 0 and self._start(tasks, taken, helpers):
                     pass
-                results[number] = tasks[number]()
+                try:
+                    results[number] = tasks[number]()
+                except Exception:
+                    if len(results) == number:
+                        raise
+                    _withdraw(taken)
+                    break
                 yield from [None] * (number + 1 - counted)
                 counted = number + 1
             self._busy[self._own] = not helpers
@@ -61,7 +75,7 @@ class Cores:
         finally:
             for helper in helpers:
                 with suppress(ProcessLookupError, ChildProcessError), helper.results:
-                    os.kill(helper.process, signal.SIGTERM)
+                    os.kill(helper.process, signal.SIGKILL)
                     os.waitpid(helper.process, 0)
                 self._busy[helper.core] = 0
             self._busy[self._own] = _TAKEN
@@ -76,12 +90,13 @@ class Cores:
             yield number
 
     def _start(self, tasks: Tasks, taken: mmap.mmap, helpers: list[_Helper]) -> bool:
-        """Signals wait meanwhile, so that no interruption can take a helper back into its parent's code."""
+        """A helper takes no signals, so it runs none of the caller's handlers. Its parent ends it."""
         if (core := self._busy.find(_FREE, 0)) < 0:
             return False
-        self._busy[core], parent, blocked = _TAKEN, os.getpid(), signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+        self._busy[core], parent = _TAKEN, os.getpid()
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGTSTP})
         try:
-            file = os.fdopen(os.memfd_create("results"), "w+b")
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (closed once it is read)
             with warnings.catch_warnings(action="ignore"):  # that the libraries have idle threads
                 process = os.fork()
             if not process:
@@ -96,14 +111,16 @@ class Cores:
 
     def _serve(self, tasks: Tasks, taken: mmap.mmap, file: IO[bytes], parent: int) -> NoReturn:
         try:
+            gc.freeze()  # the caller's garbage may own files, which are not this copy's to close or delete
             sys.stdout = sys.stderr = io.StringIO()  # a progress bar's thread may have held the terminal's lock
-            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends its own helpers first
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
-            for number in takewhile(lambda _: os.getppid() == parent, self._claims(taken)):
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            for number in self._claims(taken) if os.getppid() == parent else ():
                 pickle.dump((number, tasks[number]()), file, 5)
                 file.flush()
             self._busy[self._own] = 0
             os._exit(0)
+        except Exception:
+            _withdraw(taken)
         finally:
             os._exit(1)
 

@@ -104,7 +104,7 @@ def run_plan(loaded: LoadedPlan, inputs: Inputs, workers: Workers, output: Outpu
             log.has_results = True
         if output:
             manifest = new_manifest("run", rendering=bool(output.formats)).model_copy(update={"started": started})
-            seal = _write(loaded, inputs, analysed, log.history if log else None, manifest, stage, output)
+            seal = _write(loaded, inputs, analysed, log.history if log else None, manifest, stage, output, workers.jobs)
         if log:
             log.finish(seal)
     return Run(analysed.results, seal, reading, datasets, analysed)
@@ -137,6 +137,7 @@ def _write(
     manifest: Manifest,
     stage: Path,
     output: Output,
+    jobs: int | None,
 ) -> str:
     results = analysed.results if output.with_data else anonymous(analysed.results)
     files = results_files(results, with_table=bool(output.formats)) | {PLAN_COPY: loaded.content, **analysed.files}
@@ -159,7 +160,7 @@ def _write(
     def render(folder: Path) -> list[str]:
         from lrreport.report.render import render_report
 
-        return render_report(results, record, folder, output.formats, output.quarto, output.say)
+        return render_report(results, record, folder, output.formats, output.quarto, output.say, jobs)
 
     manifest = about(manifest, loaded).model_copy(update=dict(record) | fields | {"data_copies": copies})
     return output.publish(stage, files, manifest, render)

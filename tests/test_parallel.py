@@ -1,7 +1,9 @@
 """Work gives the same bytes in one process, in several, and on a Dask cluster that loses a worker."""
 
+import gc
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -38,7 +40,7 @@ def outputs(example, workers):
 
 def imputed(workers, monkeypatch):
     """Chained equations in several batches, and the jackknife, with every fit sent to the workers."""
-    for constant in ("chained._BATCH_CELLS", "visits._BATCH_CELLS", "copies._PART_CELLS", "copies._WORTH_SHARING"):
+    for constant in ("chained._BATCH_CELLS", "visits._BATCH_CELLS", "fits._BATCH_CELLS", "fits._WORTH_SHARING"):
         monkeypatch.setattr(f"lrreport.inference.missing.{constant}", 1500)
     rng, units = np.random.default_rng(1), np.arange(120) // 3
     frame = pd.DataFrame({"id": units, "visit": np.arange(120) % 3, "arm": units % 2, "x": rng.normal(size=120)})
@@ -140,6 +142,53 @@ def test_a_fault_here_ends_the_helpers(tmp_path):
     with Workers(2) as workers, pytest.raises(KeyboardInterrupt):
         workers.together([fail, wait], 1)
     assert not Path("/proc", (tmp_path / "process").read_text()).exists()
+
+
+@forks
+def test_of_two_faults_the_earlier_is_raised(tmp_path):
+    def slow():
+        (tmp_path / "begun").touch()
+        time.sleep(0.1)
+        raise KeyError
+
+    stages = [partial(after_a_helper_has_begun(tmp_path), None, 0), slow, lambda: 1 / 0]
+    with Workers(2) as workers, pytest.raises(KeyError):
+        workers.together(stages, 1)
+
+
+@forks
+def test_a_helper_runs_none_of_the_callers_finalisers_or_handlers(tmp_path):
+    def disturbed():
+        gc.collect()
+        os.kill(os.getpid(), signal.SIGUSR1)
+        (tmp_path / "begun").touch()
+        return os.getpid()
+
+    class Garbage:
+        def __del__(self):
+            (tmp_path / f"finalised by {os.getpid()}").touch()
+
+    with ExitStack() as undo:
+        undo.callback(signal.signal, signal.SIGUSR1, signal.signal(signal.SIGUSR1, lambda *_: Garbage()))
+        undo.callback(gc.enable)
+        gc.disable()
+        (circle := [Garbage()]).append(circle)
+        del circle
+        _, helper = Workers(2).together([partial(after_a_helper_has_begun(tmp_path), None, 0), disturbed], 1)
+    assert helper != os.getpid() and not (tmp_path / f"finalised by {helper}").exists()
+
+
+@forks
+def test_a_helper_ends_with_a_parent_that_is_killed():
+    program = """
+import os, time
+from lrreport.parallel import Workers
+Workers(2).together([lambda: time.sleep(100), lambda: (os.write(1, b"."), time.sleep(100))], 1)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as run:
+        assert run.stdout.read(1) == b"."
+        run.kill()
+        assert run.communicate(timeout=30)[0] == b""  # the pipe stays open while the helper lives
 
 
 def test_a_process_with_another_working_thread_does_not_fork():

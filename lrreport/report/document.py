@@ -139,6 +139,7 @@ def render_document(
     formats: Sequence[str],
     quarto: Path | None = None,
     say: Callable[[str], None] = lambda _: None,
+    jobs: int | None = None,
 ) -> list[str]:
     """Write the source and `STEM.html`, `.pdf` or `.docx` into `folder`, and return warnings for the user.
 
@@ -147,7 +148,7 @@ def render_document(
     source = write_source(template, context, front, folder, "docx" in formats)
     if not formats:
         return []
-    return run_quarto(find_quarto(quarto, say), source, folder / front.support, formats, front.date)
+    return run_quarto(find_quarto(quarto, say), source, folder / front.support, formats, front.date, jobs)
 
 
 def environment_of(context: Mapping[str, object]) -> Environment:

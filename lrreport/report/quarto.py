@@ -23,10 +23,12 @@ _USER_FONTS = (".fonts", ".local/share/fonts", "Library/Fonts", "AppData/Local/M
 _ARCHIVAL = b"    pdf-standard: a-2b\n"
 
 
-def run_quarto(quarto: Quarto, source: Path, support: Path, formats: Sequence[str], date: datetime) -> list[str]:
-    """Put the documents beside `source`, and return warnings. With two cores, the PDF is made beside the others."""
+def run_quarto(
+    quarto: Quarto, source: Path, support: Path, formats: Sequence[str], date: datetime, jobs: int | None
+) -> list[str]:
+    """Put the documents beside `source`, and return warnings. With two jobs, the PDF is made beside the others."""
     untested = f"Quarto {quarto.version} is not of the tested series, {SERIES}. Look over the pages."
-    apart = {"pdf"} if cpu_count() > 1 else set()
+    apart = {"pdf"} if (jobs or cpu_count()) > 1 else set()
     groups = [[name for name in dict.fromkeys(formats) if (name in apart) == is_apart] for is_apart in (False, True)]
     with ThreadPoolExecutor() as threads:
         each = threads.map(lambda group: _rendered(quarto, source, support, group, date), filter(None, groups))

@@ -22,6 +22,7 @@ def render_report(
     formats: Sequence[str],
     quarto: Path | None = None,
     say: Callable[[str], None] = lambda _: None,
+    jobs: int | None = None,
 ) -> list[str]:
     """Write `report.qmd`, what it needs, and `report.html`, `.pdf` or `.docx` into `folder`. Returns warnings.
 
@@ -30,4 +31,4 @@ def render_report(
     front = Front.of(results, "report", "Statistical report", record.started, STAMPS[results.mode])
     context = {"results": results, "record": record}
     with p_value_decimals(results.decimals.p_values):
-        return render_document("report/report.qmd", context, front, folder, formats, quarto, say)
+        return render_document("report/report.qmd", context, front, folder, formats, quarto, say, jobs)
