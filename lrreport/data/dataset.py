@@ -39,4 +39,5 @@ class Dataset:
     listed_samples: tuple[str, ...] = ()  # every sample that the sheet names, before `where`
     matrix: Matrix | None = None  # with a column for each of `samples`, where it came from an AnnData or a 10x folder
     pseudobulk: Pseudobulk | None = None  # where the rows are sums of cells
+    frequencies: tuple[str, ...] = ()  # the columns by which some analysis counts each row
     censored: frozenset[str] = frozenset()  # the columns of follow-up times, which have no mean or median of their own

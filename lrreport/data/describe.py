@@ -21,6 +21,7 @@ def describe(dataset: Dataset) -> DataDescription:
         where=str(spec.where) if spec.where else None,
         population=spec.population,
         grouped_by=dataset.grouped_by if any(step.groups for step in dataset.account) else None,
+        frequencies=list(dataset.frequencies),
         account=list(dataset.account),
         variables={name: _variable(dataset, name) for name in dataset.columns},
         findings=list(dataset.findings),

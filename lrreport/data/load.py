@@ -110,7 +110,8 @@ def load_dataset(
     dataset = Dataset(name, spec, rows, work.columns, tuple(account), findings, digests, subjects, *design, tally.by)
     of_adam = {"AVAL"} if "CNSR" in work.sources.main.table.names else set()  # its layout for times to an event
     dataset = replace(dataset, censored=censored_times(each.model for each in work.models) | of_adam)
-    dataset = replace(dataset, stratum_sizes=sizes, stack=stack)
+    frequencies = dict.fromkeys(use.column for use in work.uses if use.place.endswith(".frequency"))
+    dataset = replace(dataset, stratum_sizes=sizes, stack=stack, frequencies=tuple(frequencies))
     return work.features.attached(dataset, samples, work.uses) if work.features else dataset
 
 

@@ -34,6 +34,15 @@ def whole(value: float | None) -> str:
     return fixed(value, 0)
 
 
+def abridged(count: int, least: int) -> str:
+    """From `least` on, to three digits with an SI prefix, as in 4.35M, for a figure that has no room for more."""
+    if count < least:
+        return f"{count:,}"
+    rounded = float(f"{count:.3g}")
+    thousands = _exponent(rounded) // 3
+    return f"{rounded / 1000**thousands:.3g}{' kMG'[thousands]}"
+
+
 def number(value: float | None, digits: int = 3) -> str:
     """To `digits` significant digits (whole numbers in full), with a power of ten where very large or small."""
     if not value:

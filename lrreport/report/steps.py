@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from lrreport.report.figures import GREY, HALF, INK, LETTER, LINE, SERIES, Series, label, panel, values
+from lrreport.report.numbers import abridged
 from lrreport.results.summaries import Steps
 
 _STYLES = (*SERIES, Series(INK, "v", "-", INK), Series(GREY, "P", "--", "white"))
@@ -37,5 +38,5 @@ def steps_panel(xlabel: str, ylabel: str, groups: Mapping[str, Steps], ticks: Se
         figure.add_artist(Line2D([0.04 / width, _SAMPLE / width], [y, y], **style.line))
         figure.text((_SAMPLE + 0.06) / width, y, name, va="center")
         for x, count in zip(across, steps.at_risk, strict=True):
-            figure.text(x, y, f"{count:,}", ha="center", va="center")
+            figure.text(x, y, abridged(count, 10_000_000), ha="center", va="center")
     return axes

@@ -58,6 +58,7 @@ class DataDescription(Record):
     where: str | None = None
     population: str | None = None  # the plan's name for it
     grouped_by: str | None = None  # the column by whose levels accounts count units
+    frequencies: list[str] = []  # the columns by which analyses count each row; `variables` counts it once
     account: list[RowStep]
     variables: dict[str, Variable]
     pseudobulk: Pseudobulk | None = None  # where the rows are sums of cells

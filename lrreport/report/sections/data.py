@@ -53,7 +53,11 @@ def variables_table(doc: Document, results: Results, key: str) -> Markup:
         for name, each in data.variables.items()
     ]
     inferred = not all(each.declared for each in data.variables.values())
-    note = "† The plan does not declare this type; it was inferred from the data." if inferred else None
+    notes = [
+        bool(data.frequencies) and "Each row of the file counts once here, whatever its frequency.",
+        inferred and "† The plan does not declare this type; it was inferred from the data.",
+    ]
+    note = joined(notes) or None
     source = joined([data.file or "the data supplied", data.where and code(data.where)], " where ")
     return doc.table(
         markup("The variables of {}.", source), ["Variable", "Type", "Missing", "Summary"], rows, note, align="llrl"

@@ -10,7 +10,7 @@ from lrreport.report import figures
 from lrreport.report.document import Document
 from lrreport.report.figures import LETTER, LINE, SERIES, Series, key, label, values
 from lrreport.report.markup import Markup, joined, markup, plain
-from lrreport.report.numbers import percent
+from lrreport.report.numbers import abridged, percent
 from lrreport.report.sections import finding, shared
 from lrreport.report.sections.columns import Columns, speaks
 from lrreport.report.sections.lines import held_at
@@ -153,7 +153,7 @@ def _survival(columns: Columns, drawn: Figure, width: float) -> Axes:
         sample = ([0.04 / width, 0.28 / width], [y + 0.04 / height] * 2)
         axes.plot(*sample, **style.line, transform=axes.figure.transFigure, clip_on=False, scalex=False, scaley=False)
         for time, size in zip(drawn.times, series.sizes, strict=True):
-            axes.text(time, y, f"{size:,}", ha="center", transform=under)
+            axes.text(time, y, abridged(size, 100_000), ha="center", transform=under)
     axes.set_xticks(drawn.times)
     axes.set_ylim(-2, 102 if drawn.quantity == "survival" else None)
     if keys:
