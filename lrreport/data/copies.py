@@ -39,7 +39,7 @@ def row_of(copies: Array, places: Array) -> Array:
 
 def order_statistics(values: Array, copies: Array, ranks: Array) -> Array:
     """Of the repeated values, with `ranks` from 0."""
-    if _are_single(copies):
+    if _are_single(copies) and ranks.size:
         first, last = int(ranks.min()), int(ranks.max())
         values = np.partition(values, first)[first:]
         values.partition(last - first)
