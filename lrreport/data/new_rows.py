@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, first_rows
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.data.convert import Reading
+from lrreport.data.dates import Clock
 from lrreport.data.expressions import evaluate
 from lrreport.data.levels import used_levels
 from lrreport.data.table import Cells, cells_of_series, table_of_frame
@@ -34,12 +35,14 @@ def new_rows(
             needed.update(columns_in(expression))
     frame, problems = pd.DataFrame(index=pd.RangeIndex(len(given))), Problems()
     for name in sorted(needed & {*fitted.frame}, key=lambda name: [*derive].index(name) if name in derive else -1):
+        if is_derived := name in derive and name not in table.names:
+            problems.raise_any()
         with problems.at(f"new_data, column {name}"):
             if name in table.names:
                 cells = table.column(name)
-            elif name in derive:
-                problems.raise_any()
-                cells = cells_of_series(evaluate(derive[name], frame))
+            elif is_derived:
+                clock = Clock() if fitted.dataset.columns[name].type == "date" else None
+                cells = replace(cells_of_series(evaluate(derive[name], frame)), clock=clock)
             else:
                 raise wrong("The model reads this column, and it is not there.", suggestion(name, table.names))
             frame[name] = _as_fitted(fitted, name, cells, is_group=name in groups)
@@ -51,7 +54,7 @@ def distinct_rows(fitted: AnalysisSet, frame: pd.DataFrame) -> tuple[AnalysisSet
     places = np.zeros(len(frame), int)
     if frame.shape[1]:
         places = frame.groupby([*frame], observed=True).ngroup().fillna(-1).to_numpy(int)
-    if not (first := np.unique(places, return_index=True)[1][int((places < 0).any()) :]).size:
+    if not (first := first_rows(places)[int((places < 0).any()) :]).size:
         raise wrong("No row has a value in every column that the model reads.", "Fill them in.", "new_data")
     template = fitted.frame.iloc[np.zeros(len(first), int)].reset_index(drop=True)
     return replace(fitted, frame=template.assign(**{name: frame[name].array[first] for name in frame.columns})), places

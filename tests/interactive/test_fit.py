@@ -98,3 +98,12 @@ def test_a_curve_and_derived_columns():
     line = lrreport.fit("y ~ logged", data, derive={"logged": "log(dose)"}, **QUICK)
     new = pd.DataFrame({"dose": [3.0]})
     assert_allclose(line.predict(new).estimate, smf.ols("y ~ np.log(dose)", data).fit().predict(new))
+
+
+def test_new_rows_pass_through_a_derived_date():
+    data = pd.DataFrame({"start": pd.date_range("2020-01-01", periods=30), "y": np.sin(np.arange(30))})
+    fit = lrreport.fit("y ~ days", data, derive={"end": "start + 30", "days": "end - '2020-01-01'"}, **QUICK)
+    assert_allclose(fit.predict(data[["start"]]).estimate, fit.fitted())
+    with pytest.raises(lrreport.InputError) as caught:
+        fit.predict(data[["y"]])
+    assert len(caught.value.problems) == 1
