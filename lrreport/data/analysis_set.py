@@ -19,7 +19,7 @@ from lrreport.limits import COUNTED_ROWS, GROUPS, REPEATED_ROWS
 from lrreport.plan.dates import day_in, iso_date
 from lrreport.plan.fields import number_in
 from lrreport.plan.schema import Model
-from lrreport.plan.syntax import CONSTANTS, Call, Node, columns_in, names_in, walk
+from lrreport.plan.syntax import CONSTANTS, Call, Node, columns_in, has_call, names_in
 from lrreport.results.base import Finding
 from lrreport.results.data import RowStep
 
@@ -164,7 +164,7 @@ class AnalysisSet:
         changed = set(values)
         for name, expression in derive.items():
             if name in needed and name not in values and changed & set(columns_in(expression)):
-                if any(isinstance(node, Call) and node.function == "scale" for node in walk(expression)):
+                if has_call({"scale"}, expression):
                     raise wrong(f"{name} is scaled in `derive`, so it cannot follow.", "Write scale() in the formula.")
                 codes, distinct = pd.factorize(evaluate(expression, frame), use_na_sentinel=False)
                 frame[name] = _like(frame[name], distinct.tolist())[codes]
@@ -252,9 +252,7 @@ def _needs(model: Model, frame: pd.DataFrame) -> list[tuple[str, ...]]:
     """Sets of columns of which a row must have at least one. An interval needs only one of its bounds."""
     response = model.formula.response
     bounds = columns_in(response) if isinstance(response, Call) and response.function == "Interval" else ()
-    constants = CONSTANTS.keys() & names_in(
-        *(node for term in model.formula.terms for node in term), *model.formula.offsets, *filter(None, [response])
-    )
+    constants = CONSTANTS.keys() & names_in(*model.formula.variables, *model.formula.offsets, *filter(None, [response]))
     alone: list[tuple[str, ...]] = [
         (name,) for name in (*model.columns, *constants) if name in frame and name not in bounds
     ]

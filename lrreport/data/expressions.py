@@ -59,8 +59,9 @@ def numbers(node: Node, frame: pd.DataFrame, special: Special | None = None) -> 
     return _Rows(frame, special).numbers(node)
 
 
-def condition(node: Node, frame: pd.DataFrame) -> BooleanArray:
-    return _Rows(frame, None).condition(node)
+def condition(node: Node, frame: pd.DataFrame, needed: NDArray[np.bool_] | bool = True) -> BooleanArray:
+    """Outside the `needed` rows, what cannot be computed is missing and no error."""
+    return _Rows(frame, None, needed).condition(node)
 
 
 def rows_named(rows: pd.Index) -> str:

@@ -25,7 +25,7 @@ from lrreport.errors import Problems, listing, suggestion, wrong
 from lrreport.plan.dates import is_date
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.schema import Column, source_key
-from lrreport.plan.syntax import CONSTANTS, Call, Name, Node, columns_in, names_in, walk
+from lrreport.plan.syntax import CONSTANTS, Call, Name, Node, columns_in, has_call, names_in
 from lrreport.plan.usage import (
     Role,
     Use,
@@ -106,12 +106,17 @@ def load_dataset(
     files = [*([] if frame is not None else [work.sources.main]), *work.sources.joined]
     digests = {source.name: source.table.digest for source in files}
     subjects = {} if spec.unit or spec.independent_rows else subject_columns(work.sources, frame, rows.index)
-    findings, design = work.sources.unmatched(), (loaded.plan.allocation, loaded.plan.allocation_strata)
-    dataset = Dataset(name, spec, rows, work.columns, tuple(account), findings, digests, subjects, *design, tally.by)
     of_adam = {"AVAL"} if "CNSR" in work.sources.main.table.names else set()  # its layout for times to an event
-    dataset = replace(dataset, censored=censored_times(each.model for each in work.models) | of_adam)
-    frequencies = dict.fromkeys(use.column for use in work.uses if use.place.endswith(".frequency"))
-    dataset = replace(dataset, stratum_sizes=sizes, stack=stack, frequencies=tuple(frequencies))
+    dataset = Dataset(
+        name, spec, rows, work.columns, tuple(account), work.sources.unmatched(), digests, subjects,
+        allocation=loaded.plan.allocation,
+        allocation_strata=loaded.plan.allocation_strata,
+        grouped_by=tally.by,
+        stratum_sizes=sizes,
+        stack=stack,
+        censored=censored_times(each.model for each in work.models) | of_adam,
+        frequencies=tuple(dict.fromkeys(use.column for use in work.uses if use.place.endswith(".frequency"))),
+    )  # fmt: skip
     return work.features.attached(dataset, samples, work.uses) if work.features else dataset
 
 
@@ -268,7 +273,7 @@ class _Preparation:
         early = set(names_in(self.spec.where) if self.spec.where else ())
         early |= set(filter(None, [self.spec.sampling_strata, self.spec.sampling_strata and self.spec.unit]))
         for name, expression in reversed(self.spec.derive.items()):
-            if name in early or any(isinstance(node, Call) and node.function == "scale" for node in walk(expression)):
+            if name in early or has_call({"scale"}, expression):
                 early |= {name, *names_in(expression)}
         return early
 

@@ -41,7 +41,7 @@ def narrow(frame: pd.DataFrame, where: Node, tally: Tally) -> tuple[pd.DataFrame
     """The rows that pass. Each condition that `and` joins is a step, after one for the rows where it is missing."""
     left, steps = np.ones(len(frame), bool), []
     for part in conditions_of(where):
-        passes = condition(part, frame)
+        passes = condition(part, frame, left)
         if (unknown := left & np.asarray(passes.isna())).any():
             steps.append(tally.step(f"Missing a value for the condition {part}", frame[left & ~unknown]))
         left = left & passes.to_numpy(bool, na_value=False)

@@ -200,8 +200,9 @@ class Layout:
         return draw(column, hints, owners[-1] + 1, rng)[owners]
 
     def _passes(self, where: Node, frame: pd.DataFrame) -> Array:
+        """A draw for which the condition cannot be computed does not pass."""
         with placed(f"{schema.source_key(self.source)}.where"):
-            return condition(where, self.derived(frame, where)).to_numpy(bool, na_value=False)
+            return condition(where, self.derived(frame, where), needed=False).to_numpy(bool, na_value=False)
 
     def derived(self, frame: pd.DataFrame, node: Node) -> pd.DataFrame:
         """The frame with the derived columns that the expression needs."""

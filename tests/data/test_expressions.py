@@ -95,6 +95,12 @@ def test_a_value_finds_its_level():
     assert (level_of(FRAME["visit"], 10.0), level_of(FRAME["grade"], "MID")) == ("10", "mid")
 
 
+def test_a_condition_of_where_is_computed_only_in_the_rows_that_are_left():
+    assert list(narrow(FRAME, parse_expression("x > 0 and log(x) > 0"), Tally(None))[0].index) == [12]
+    with pytest.raises(InputError, match="row 11"):
+        narrow(FRAME, parse_expression("x >= 0 and log(x) > 0"), Tally(None))
+
+
 def test_rows_with_a_missing_condition_are_counted_apart():
     kept, steps = narrow(FRAME, parse_expression("x > 0"), Tally("visit"))
     assert list(kept.index) == [12]

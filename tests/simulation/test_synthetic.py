@@ -136,3 +136,8 @@ def test_a_score_that_is_also_read_as_categories_is_simulated_in_whole_numbers()
     results = lrreport.run(plan, synthetic=True)
     assert results.comparisons["main"].sensitivity["ranks"].df == 1
     assert set(synthetic_datasets(load_plan(plan))[1]["data"].frame["visit"]) == {1, 2, 3, 4}
+
+
+def test_a_condition_may_guard_the_next_one():
+    plan = two_arms(terms="x", data={"where": "x > 2 and log(x - 2) > -1"})
+    assert lrreport.run(plan, synthetic=True).comparisons["main"].rows == 200
