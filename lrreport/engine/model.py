@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +15,11 @@ from lrreport.engine.predictor import Predictor
 from lrreport.engine.separation import Separation, find_separation, vanished
 
 Ability = Literal["density by unit", "scores by unit", "profiles", "simulation"]
+
+
+def of_members(values: Array, members: Array | slice) -> Array:
+    """A leading axis of length one is shared by all the members."""
+    return values if len(values) == 1 else values[members]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +35,7 @@ class Sample:
         return max(len(part) for part in (self.y, self.weights, *self.offsets) if part is not None)
 
     def take(self, members: Array | slice) -> "Sample":
-        def of(part: Array) -> Array:
-            return part if len(part) == 1 else part[members]
-
+        of = partial(of_members, members=members)
         weights, modes = (None if part is None else of(part) for part in (self.weights, self.modes))
         return Sample(of(self.y), weights, tuple(map(of, self.offsets)), modes)
 
@@ -48,9 +51,14 @@ class Sample:
 class Options(NamedTuple):
     """The keywords of `Model.fit`."""
 
-    tolerance: float
-    within: Array | None
-    penalty: Objective | None
+    tolerance: float = EXACT
+    within: Array | None = None
+    penalty: Objective | None = None
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the likelihood itself is maximised, in every direction."""
+        return self.within is None and self.penalty is None
 
     def members(self, sample: Sample, start: Array | None) -> int:
         return max(len(part) for part in (sample, start, self.within) if part is not None)
@@ -226,12 +234,11 @@ class Model(ABC):
         return whole.fit_unguarded(sample, start, options)
 
     def fit_unguarded(self, sample: Sample, start: Array | None, options: Options) -> Fits:
-        tolerance, within, penalty = options
-        count = options.members(sample, start)
+        count, within = options.members(sample, start), options.within
         members = np.arange(count)
         with np.errstate(all="ignore"):
             first = next(self.starts(sample)) if start is None else self.inside(start)
-            fits = self.optimise(sample, members, first, tolerance, within, penalty)
+            fits = self.optimise(sample, members, first, options)
             failed = np.flatnonzero(~fits.converged)
             for attempt, again in enumerate(self.starts(sample.take(failed)) if failed.size else ()):
                 if fits.converged.all():
@@ -239,31 +246,24 @@ class Model(ABC):
                 if attempt == 0 and start is None:
                     continue
                 if within is not None:
-                    origin = first if len(first) == 1 else first[failed]
+                    origin = of_members(first, failed)
                     again = origin + (within[failed] @ (again - origin)[..., None])[..., 0]
-                fits = fits.improved(failed, self.optimise(sample, failed, again, tolerance, within, penalty))
+                fits = fits.improved(failed, self.optimise(sample, failed, again, options))
         return fits
 
-    def rounds(self, within: Array | None, penalty: Objective | None) -> int:
+    def rounds(self, options: Options) -> int:
         """The most steps of one ascent."""
         return MOST_ROUNDS
 
-    def optimise(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def optimise(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         """One ascent for each of `members` of the batch; `start` has a line for each, or one for all."""
+        tolerance, within, penalty = options
 
         def objective(theta: Array, active: Array) -> Derivatives:
             count = len(active)
             total = Derivatives(np.empty(count), np.empty((count, self.size)), np.empty((count, self.size, self.size)))
             for piece in pieces(count, self.width):
-                here, chosen = theta if len(theta) == 1 else theta[piece], members[active[piece]]
+                here, chosen = of_members(theta, piece), members[active[piece]]
                 for whole, part in zip(total, self.derivatives(here, sample.take(chosen)), strict=True):
                     whole[piece] = part
                 if penalty:
@@ -281,6 +281,6 @@ class Model(ABC):
             within=None if within is None else within[members],
             patience=self.patience,
             exact_hessian=self.has_exact_hessian,
-            rounds=self.rounds(within, penalty),
+            rounds=self.rounds(options),
         )
         return fits.plus(self.constant(fits.theta[:1], sample.take(members)))

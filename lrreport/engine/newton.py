@@ -195,7 +195,7 @@ def standard_errors(information: Array, gradients: Array) -> Array:
     scale = _block_scale(information, [slice(0, size)])[:, :1]
     right = np.broadcast_to(gradients.T, (len(information), *gradients.T.shape))
     solved, positive = solved_if_positive(information * scale[..., None] ** 2 + _RIDGE * np.eye(size), right)
-    return scale * np.sqrt(np.vecdot(np.where(positive[:, None, None], solved, right / _RIDGE), right, axis=1))
+    return scale * np.sqrt(np.vecdot(np.where(positive[:, None, None], solved, right / _RIDGE).mT, right.mT))
 
 
 def inverse_root(information: Array, blocks: Sequence[slice], *, absolute: bool = False) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.family import Family, NegHessian, Terms
-from lrreport.engine.model import Model, Sample
-from lrreport.engine.newton import Derivatives, Fits, Objective
+from lrreport.engine.model import Model, Options, Sample
+from lrreport.engine.newton import Derivatives, Fits
 from lrreport.engine.predictor import CrossProduct, Predictor
 from lrreport.engine.separation import Separation, find_separation, vanishing_scale
 
@@ -60,27 +60,17 @@ class Regression(Model):
             theta[:, block] += (np.linalg.pinv(self._crossed[0, 0](weights), hermitian=True) @ pull[..., None])[..., 0]
             yield theta
 
-    def optimise(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def optimise(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         """A maximum on the edge of a link's range is reached through a log barrier, which is lowered in steps."""
         if self.family.barrier_response(sample.y[:1], 0) is None:
-            return super().optimise(sample, members, start, tolerance, within, penalty)
+            return super().optimise(sample, members, start, options)
         for amount in _BARRIERS:
             soft = replace(sample, y=self.family.barrier_response(sample.y, amount))  # type: ignore[arg-type]
-            fits = super().optimise(
-                soft, members, start, min(tolerance, amount / 10) if amount < 1e-6 else amount / 10, within, penalty
-            )
+            tolerance = min(options.tolerance, amount / 10) if amount == _BARRIERS[-1] else amount / 10
+            fits = super().optimise(soft, members, start, options._replace(tolerance=tolerance))
             start = fits.theta
-        loglik = self.log_densities(start, sample.take(members)).sum(axis=1) + (
-            penalty(start, members).value if penalty else 0
-        )
+        loglik = self.log_densities(start, sample.take(members)).sum(axis=1)
+        loglik += options.penalty(start, members).value if options.penalty else 0
         return Fits(start, loglik, fits.converged & np.isfinite(loglik))
 
     def separation(self, theta: Array, sample: Sample) -> dict[str, Separation]:

@@ -8,13 +8,8 @@ import numpy as np
 
 from lrreport.arrays import Array, pieces, spans
 from lrreport.engine.family import Family, NegHessian
-from lrreport.engine.model import Model
+from lrreport.engine.model import Model, of_members
 from lrreport.engine.newton import Derivatives
-
-
-def of_members(values: Array, members: Array | slice) -> Array:
-    """A leading axis of length one is shared by all the members."""
-    return values if len(values) == 1 else values[members]
 
 
 def with_rows(whole: Array, rows: Array, values: Array, axis: int = 1) -> Array:

@@ -30,7 +30,7 @@ class TwoPartRegression(Regression):
         step[:, block] -= fits.theta[lost, block]
         again = fits.theta[lost] + (step if within is None else np.matvec(within[lost], step))
         with np.errstate(all="ignore"):
-            return fits.improved(lost, whole.optimise(sample, lost, whole.inside(again), *options))
+            return fits.improved(lost, whole.optimise(sample, lost, whole.inside(again), options))
 
     def unseen(self, sample: Sample) -> Array:
         """(p, k): the directions of a hurdle's counts that the positive rows leave undetermined."""

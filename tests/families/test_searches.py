@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Options, Sample
 from lrreport.engine.multimodal.mixture import DISPERSION_RATIO
 from lrreport.inference.fitted import fit_model
 from tests.families.support import model_of, run, spec, table
@@ -26,7 +26,7 @@ def test_no_fixed_change_point_beats_the_search(model):
     sample = Sample(bent.line.simulate(straight.theta[0], np.random.default_rng(4), 30))
     points = np.r_[bent.x, np.linspace(bent.x.min(), bent.x.max(), 100)]
     with np.errstate(all="ignore"):
-        fixed = bent.search(sample).at(np.arange(30).repeat(len(points)), np.tile(points, 30))
+        fixed = bent.search(sample, None, Options()).at(np.arange(30).repeat(len(points)), np.tile(points, 30))
 
     assert (bent.fit(sample).loglik > fixed.loglik.reshape(30, -1).max(axis=1) - 1e-5).all()
 

@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 
 from lrreport.engine.mixed.condensed import SeveralFactors
 from lrreport.engine.mixed.system import System
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Options, Sample
 from lrreport.engine.newton import ROUGH
 from tests.assembling import slopes
 from tests.mixed.clustered import AR1, DATA, EXCHANGEABLE, UNSTRUCTURED, assembled, fitted, model
@@ -69,8 +69,8 @@ def test_sums_of_products_give_the_fits_that_the_rows_give(spec, estimation):
     copies = rng.integers(0, 3, (3, len(DATA)))[:, engine.clusters].astype(float) if estimation == "ml" else None
     sample = Sample(engine.simulate(fit.theta, rng, 3), copies)
 
-    quick = engine._optimise_by_tallies(sample, members, start, 1e-10, None, None, engine._grids)
-    plain = engine.optimise_by_rows(sample, members, start, 1e-10, None, None)
+    quick = engine._optimise_by_tallies(sample, members, start, Options(), engine._grids)
+    plain = engine.optimise_by_rows(sample, members, start, Options())
 
     objective = engine._objective(sample, members, None, engine._grids)
     for found, expected in zip(
@@ -85,9 +85,7 @@ def test_sums_of_products_give_the_fits_that_the_rows_give(spec, estimation):
 def test_independent_rows_by_reml_have_sums_of_products_too():
     fit = fitted(model("y ~ x", dispersion="~ stage", estimation="reml"))
 
-    quick = fit.model._optimise_by_tallies(
-        fit.sample, np.arange(1), fit.theta[None] + 0.1, 1e-10, None, None, fit.model._grids
-    )
+    quick = fit.model._optimise_by_tallies(fit.sample, np.arange(1), fit.theta[None] + 0.1, Options(), fit.model._grids)
 
     assert quick.loglik[0] == pytest.approx(fit.maximum)
 

@@ -9,7 +9,7 @@ import pytest
 import lrreport
 from lrreport.engine.mixed.gaussian import GaussianModel
 from lrreport.engine.mixed.small_sample import rules_of
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Options, Sample
 from lrreport.errors import InputError
 from lrreport.simulation import trials
 from tests.mixed.clustered import DATA, UNSTRUCTURED, compared, fitted, model
@@ -96,7 +96,7 @@ def test_each_member_of_a_batch_may_miss_its_own_visits(spec):
     engine, sample = whole.model, Sample(whole.sample.y, present.astype(float))
     grids = [engine._grids[0].split(present)]
 
-    fits = engine._optimise_by_tallies(sample, np.arange(40), whole.theta[None], 1e-10, None, None, grids)
+    fits = engine._optimise_by_tallies(sample, np.arange(40), whole.theta[None], Options(), grids)
     rule = rules_of(engine, fits.theta, sample, kenward_roger=True)[7]
 
     alone = fitted(spec | {"df": "kenward_roger"}, DATA[present[7]].reset_index(drop=True))

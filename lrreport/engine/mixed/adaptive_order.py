@@ -9,8 +9,8 @@ from lrreport.arrays import Array, pieces
 from lrreport.engine.mixed.dependent import split_weights
 from lrreport.engine.mixed.factor import Factor
 from lrreport.engine.mixed.quadrature import Quadrature
-from lrreport.engine.model import Sample
-from lrreport.engine.newton import EXACT, Derivatives, Fits, Objective
+from lrreport.engine.model import Options, Sample
+from lrreport.engine.newton import EXACT, Derivatives, Fits
 from lrreport.engine.regression import Regression
 
 _POINTS = (1, 5, 9, 15, 25, 41, 65, 100)
@@ -68,23 +68,16 @@ class AdaptiveOrder(Quadrature):
                     needed[members], mode = points, mode.take(kept)
         return needed, errors
 
-    def optimise(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def optimise(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         """Maximise with a first rule, and then on with more points for as long as more are needed.
 
         Members that share a start take the rule that the first needs there, and a refit that stays near it keeps that
         rule. Others begin roughly, by Laplace.
         """
+        tolerance = options.tolerance
         first = int(self.needed(start, sample.take(members[:1]), tolerance)[0][0]) if len(start) == 1 else 1
         reached = max(tolerance, _FIRST_TOLERANCE) if first == 1 else tolerance
-        fits = self._rules[first].optimise(sample, members, start, reached, within, penalty)
+        fits = self._rules[first].optimise(sample, members, start, options._replace(tolerance=reached))
         # The Laplace approximation can run away where the integral does not, as with pairs of binary responses.
         strayed = (~fits.converged | (np.abs(fits.theta[:, -1]) > 5)) & (first == 1)
         fits.theta[strayed] = np.broadcast_to(start, fits.theta.shape)[strayed]
@@ -95,7 +88,7 @@ class AdaptiveOrder(Quadrature):
         needed[strayed] = np.maximum(needed[strayed], _POINTS[1])
         for points, rule in self._rules.items():
             if (chosen := np.flatnonzero(needed == points)).size and (points > first or tolerance < reached):
-                found = rule.optimise(sample, members[chosen], fits.theta[chosen], tolerance, within, penalty)
+                found = rule.optimise(sample, members[chosen], fits.theta[chosen], options)
                 fits.theta[chosen], fits.loglik[chosen] = found.theta, found.loglik
                 fits.converged[chosen] = found.converged
                 needed[chosen], errors[chosen] = self.needed(

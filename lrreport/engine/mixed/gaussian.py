@@ -14,7 +14,7 @@ from lrreport.engine.model import Model, Sample
 from lrreport.engine.newton import Derivatives, ridged
 
 _LOG_TWO_PI = np.log(2 * np.pi)
-_MANY_ROWS = 20_000
+_MANY_ROWS = 20_000  # from which the average information stands in for the observed
 
 
 class Covariance(ABC):

@@ -15,8 +15,8 @@ from lrreport.engine.mixed.memory import Kept, Memory, Remembering, mode_precisi
 from lrreport.engine.mixed.model import MixedModel, shifted
 from lrreport.engine.mixed.system import System
 from lrreport.engine.mixed.working import working_neg_hessian
-from lrreport.engine.model import Sample
-from lrreport.engine.newton import EXACT, Derivatives, Fits, Objective
+from lrreport.engine.model import Options, Sample
+from lrreport.engine.newton import EXACT, Derivatives, Fits
 
 MOST_STEPS = 100
 _SHIFT = 5e-4  # of a predictor, for central differences
@@ -74,26 +74,18 @@ class Laplace(MixedModel):
         effects, others = sum(factor.width for factor in self.factors), self.size - self.predictors[0].size
         return 3e5 + 15 * (1 + others) * (self.rows * (50 + 15 * effects**2) + self.layout.cost)
 
-    def optimise(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def optimise(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         count = members.max() + 1
-        memory = Memory(count, self.effect_count, self.size, tolerance)
+        memory = Memory(count, self.effect_count, self.size, options.tolerance)
         if sample.modes is not None and sample.modes.shape[1] == self.effect_count:
             memory.modes[members] = sample.take(members).modes
         remembering = Remembering(sample.y, sample.weights, sample.offsets, memory=memory, members=np.arange(count))
         shared = all(len(part) == 1 for part in (start, sample.y, *sample.offsets))
-        if shared and sample.weights is not None and len(members) > 3 and within is None and penalty is None:
+        if shared and sample.weights is not None and len(members) > 3 and options.is_free:
             start, memory.modes[:] = self._foretold(start, sample.take(members))
-        fits = super().optimise(remembering, members, start, tolerance, within, penalty)
+        fits = super().optimise(remembering, members, start, options)
         fits = replace(fits, modes=memory.modes[members])
-        if not self.is_approximate or tolerance > EXACT or penalty is not None:
+        if not self.is_approximate or options.tolerance > EXACT or options.penalty is not None:
             return fits
         own = sample.take(members)
         afresh = self.value(fits.theta, own) + self.constant(fits.theta[:1], own)
@@ -225,7 +217,8 @@ class Laplace(MixedModel):
         """The members in which the response makes some row's predictor far less certain than it was beforehand."""
         if not (system.weights < 0).any():
             return np.zeros(len(leverage), dtype=bool)
-        return (leverage > _FLATTEST * sum((part**2).sum(axis=0) for part in system.loadings)).any(axis=1)
+        beforehand: Array = np.sum(np.concatenate(system.loadings) ** 2, axis=0)
+        return np.asarray((leverage > _FLATTEST * beforehand).any(axis=1))
 
     def _by_row(self, theta: Array, sample: Sample, start: Array) -> ByRow:
         """The slopes allow for the change of H, both directly and as the modes move."""

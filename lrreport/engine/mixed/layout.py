@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 
-from lrreport.arrays import Array, ranks_within
+from lrreport.arrays import Array, ranks_within, spans
 from lrreport.engine.mixed.factor import Factor, Sums, connected
 
 Effects = list[Array]
@@ -26,7 +25,7 @@ class Layout:
         if self._dense_cells > sum(others) * (lead + sum(others)):
             self._place(np.zeros_like(self.clusters))
         self.size = lead + sum(others)
-        self._spans = [slice(*pair) for pair in pairwise(accumulate((lead, *others), initial=0))]
+        self._spans = spans([lead, *others])
 
     def _place(self, clusters: Array) -> None:
         self.clusters, self.count = clusters, int(clusters.max()) + 1

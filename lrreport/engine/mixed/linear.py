@@ -14,8 +14,8 @@ from lrreport.engine.mixed.layout import Effects
 from lrreport.engine.mixed.model import MixedModel
 from lrreport.engine.mixed.patterned import PatternedModel
 from lrreport.engine.mixed.system import System
-from lrreport.engine.model import Model, Sample
-from lrreport.engine.newton import ROUGH, Fits, Objective
+from lrreport.engine.model import Model, Options, Sample
+from lrreport.engine.newton import ROUGH, Fits
 
 _FEW_EFFECTS = 500  # of several factors, up to which one dense rotation of the rows pays
 _MOST_AXIS_CELLS = 10_000_000
@@ -106,7 +106,7 @@ class LinearMixed(PatternedModel, GaussianMixed):
 
         That V then serves every description of the fit. The log-likelihood is still the maximum, to about 1e-6.
         """
-        fits, size = super().optimise_by_rows(sample, members, start, ROUGH, None, None), self.predictors[0].size
+        fits, size = super().optimise_by_rows(sample, members, start, Options(ROUGH)), self.predictors[0].size
         assert self._last is not None
         tried, found = np.frombuffer(self._last[0]), fits.theta[0, size:]
         scales = np.ones(self.size)  # the residual variance is on the log scale
@@ -116,7 +116,7 @@ class LinearMixed(PatternedModel, GaussianMixed):
         if fits.converged[0] and (np.abs(found - tried) < _NEGLIGIBLE * scales[size:]).all():
             found[:] = tried
             return fits
-        return super().optimise_by_rows(sample, members, fits.theta, tolerance, None, None)
+        return super().optimise_by_rows(sample, members, fits.theta, Options(tolerance))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None}
@@ -136,20 +136,12 @@ class LinearMixed(PatternedModel, GaussianMixed):
         pays = effects <= min(_FEW_EFFECTS, self.rows / 2) and effects * self.rows <= _MOST_AXIS_CELLS
         return SeveralFactors(self, self.restricted) if pays else None
 
-    def optimise_by_rows(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None,
-        penalty: Objective | None,
-    ) -> Fits:
+    def optimise_by_rows(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         by_row = sample.weights is not None or any(part.shape[1] > 1 for part in sample.offsets[1:])
-        is_plain = sample.weights is None and len(sample.offsets) <= 1 and within is None and penalty is None
-        if is_plain and len(members) == 1 and self.layout.rest >= _COSTLY_ORDER and tolerance < ROUGH:
-            return self._optimise_sparingly(sample, members, start, tolerance)
+        is_plain = sample.weights is None and len(sample.offsets) <= 1 and options.is_free
+        if is_plain and len(members) == 1 and self.layout.rest >= _COSTLY_ORDER and options.tolerance < ROUGH:
+            return self._optimise_sparingly(sample, members, start, options.tolerance)
         if by_row or (len(self.factors) > 1 and len(members) < _MANY_MEMBERS) or not self._condensed:
-            return super().optimise_by_rows(sample, members, start, tolerance, within, penalty)
-        fits = self._condensed.optimise(self._condensed.sample(sample), members, start, tolerance, within, penalty)
+            return super().optimise_by_rows(sample, members, start, options)
+        fits = self._condensed.optimise(self._condensed.sample(sample), members, start, options)
         return fits.plus(self.constant(start, sample))

@@ -254,13 +254,13 @@ class MixedModel(Model):
 
     def fit_unguarded(self, sample: Sample, start: Array | None, options: Options) -> Fits:
         """A single exact fit is tried from other variances too. A variance that has all but vanished is set to zero."""
-        fits, (tolerance, within, penalty) = super().fit_unguarded(sample, start, options), options
-        single = len(fits.theta) == 1 and tolerance <= EXACT and within is None and penalty is None
+        fits = super().fit_unguarded(sample, start, options)
+        single = len(fits.theta) == 1 and options.tolerance <= EXACT and options.is_free
         with np.errstate(all="ignore"):
             if single and min(factor.levels for factor in self.factors) < _MANY_LEVELS:
                 others = self._other_starts(fits.theta if fits.converged[0] else next(self.starts(sample)))
                 for piece in pieces(len(others), self.width):
-                    found = self.optimise(sample, np.zeros(len(others[piece]), dtype=int), others[piece], tolerance)
+                    found = self.optimise(sample, np.zeros(len(others[piece]), dtype=int), others[piece], options)
                     counts = found.converged | (found.loglik > fits.loglik + _PLAINLY_HIGHER)
                     best = [np.where(counts, found.loglik, -np.inf).argmax()]
                     if not fits.converged[0] or found.loglik[best] > fits.loglik + 1e-4:

@@ -10,7 +10,7 @@ from lrreport.engine.mixed.dependent import split_weights
 from lrreport.engine.mixed.gaussian import GaussianModel, MeanCovariance
 from lrreport.engine.mixed.matrices import invert
 from lrreport.engine.mixed.patterns import Grid, Parts, Tally, grids_of
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Options, Sample, of_members
 from lrreport.engine.newton import Derivatives, Fits, Objective, maximise
 
 _GRID_COST = 1e6  # nominal nanoseconds that each grid adds to a fit, however few the members
@@ -32,16 +32,8 @@ class PatternedModel(GaussianModel):
     @abstractmethod
     def cost_by_rows(self, weighted: bool) -> float: ...
 
-    def optimise_by_rows(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None,
-        penalty: Objective | None,
-    ) -> Fits:
-        return super().optimise(sample, members, start, tolerance, within, penalty)
+    def optimise_by_rows(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
+        return super().optimise(sample, members, start, options)
 
     @cached_property
     def _grids(self) -> list[Grid]:
@@ -63,22 +55,14 @@ class PatternedModel(GaussianModel):
             return self.cost_by_rows(weighted=True)
         return min(self.cost_by_rows(weighted=False), self._cost_of(self._grids))
 
-    def optimise(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def optimise(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         """Any member that the sums of products serve badly is fitted again on the rows."""
         if not (grids := self._grids_for(sample.take(members), len(members))):
-            return self.optimise_by_rows(sample, members, start, tolerance, within, penalty)
-        fits = self._optimise_by_tallies(sample, members, start, tolerance, within, penalty, grids)
+            return self.optimise_by_rows(sample, members, start, options)
+        fits = self._optimise_by_tallies(sample, members, start, options, grids)
         if (again := np.flatnonzero(~(fits.converged & self._is_well_conditioned(fits.theta)))).size:
-            start = start if len(start) == 1 else start[again]
-            found = self.optimise_by_rows(sample, members[again], start, tolerance, within, penalty)
+            start = of_members(start, again)
+            found = self.optimise_by_rows(sample, members[again], start, options)
             fits.theta[again], fits.loglik[again], fits.converged[again] = found.theta, found.loglik, found.converged
         return fits
 
@@ -143,15 +127,9 @@ class PatternedModel(GaussianModel):
         return MeanCovariance(np.linalg.inv(np.sum([one.information for one, _ in solved], 0)), products, squares)
 
     def _optimise_by_tallies(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None,
-        penalty: Objective | None,
-        grids: list[Grid],
+        self, sample: Sample, members: Array, start: Array, options: Options, grids: list[Grid]
     ) -> Fits:
+        tolerance, within, penalty = options
         objective, count = self._objective(sample, members, penalty, grids), len(members)
         blocks, allowed = list(self.blocks.values()), None if within is None else within[members]
         fits = maximise(objective, start, count, blocks=blocks, reach=self.reach, tolerance=tolerance, within=allowed)

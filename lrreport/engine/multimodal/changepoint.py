@@ -10,9 +10,9 @@ from lrreport.arrays import Array, pieces
 from lrreport.engine.attempts import best_of, joined, pulled_back
 from lrreport.engine.families.continuous import Gaussian
 from lrreport.engine.family import Family, Quantity
-from lrreport.engine.model import Model, Sample
+from lrreport.engine.model import Model, Options, Sample
 from lrreport.engine.multimodal.hinges import Hinges
-from lrreport.engine.newton import EXACT, Derivatives, Fits, Objective, maximise
+from lrreport.engine.newton import Derivatives, Fits, maximise
 from lrreport.engine.predictor import Predictor
 from lrreport.engine.regression import Regression
 from lrreport.engine.separation import Separation
@@ -124,35 +124,21 @@ class SegmentedRegression(Model):
         gradient[:, -2:] = np.transpose([(pull * slope).sum(axis=1) for slope in self._slopes(theta)])
         return values, gradient
 
-    def fit(
-        self,
-        sample: Sample,
-        start: Array | None = None,
-        *,
-        tolerance: float = EXACT,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def fit_unguarded(self, sample: Sample, start: Array | None, options: Options) -> Fits:
         """The highest maximum over all ψ. The search takes nothing from the γ and ψ of `start`."""
         with np.errstate(all="ignore"):
-            search = self.search(sample, start, tolerance, within, penalty)
-            if not self.is_least_squares or within is not None or penalty is not None:
+            search = self.search(sample, start, options)
+            if not (self.is_least_squares and options.is_free):
                 return search.by_halving()
             mean, log_variance = self.line.eta(search.straight.theta, sample)
             weights = sample.weigh(np.exp(log_variance[:1, :1] - log_variance[:1]))
             return search.at(np.arange(len(mean)), self.hinges.best(sample.y - mean, weights))
 
-    def search(
-        self,
-        sample: Sample,
-        start: Array | None = None,
-        tolerance: float = EXACT,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> "Search":
+    def search(self, sample: Sample, start: Array | None, options: Options) -> "Search":
+        tolerance, within, _ = options
         first, allowed = None if start is None else start[:, :-2], None if within is None else within[:, :-2, :-2]
         straight = self.line.fit(sample, first, tolerance=tolerance, within=allowed)
-        return Search(self, sample, straight, tolerance, within, penalty)
+        return Search(self, sample, straight, options)
 
 
 def _in_units(separation: Separation, directions: Array) -> Separation:
@@ -168,9 +154,7 @@ class Search:
     model: SegmentedRegression
     sample: Sample
     straight: Fits
-    tolerance: float
-    within: Array | None
-    penalty: Objective | None
+    options: Options
 
     def at(self, members: Array, points: Array) -> Fits:
         """For each of `members`, which may repeat, the fit with ψ held at its point."""
@@ -181,7 +165,8 @@ class Search:
         """Near an end the hinge all but lies among the other columns, so the fit uses what is left of it, rescaled."""
         model, line, sample = self.model, self.model.line, self.sample.take(members)
         mean, hinge = line.predictors[0], model.hinge(points)
-        within = None if self.within is None else self.within[members, :-1, :-1]
+        tolerance, within, penalty = self.options
+        within = None if within is None else within[members, :-1, :-1]
         shadow = mean.total(hinge) / model.rows
         if within is not None:
             shadow = np.matvec(within[:, : mean.size, : mean.size], shadow)
@@ -200,16 +185,14 @@ class Search:
             here, hinges = sample.take(chosen), column[chosen]
             first, *others = line.eta(theta, here)
             derivatives = model.bordered([first + theta[:, -1:] * hinges, *others], here, [hinges])
-            if self.penalty is None:
+            if penalty is None:
                 return derivatives
-            extra = pulled_back(self.penalty(whole(theta, active), members[active]), maps[active])
+            extra = pulled_back(penalty(whole(theta, active), members[active]), maps[active])
             return Derivatives(*(a + b for a, b in zip(derivatives, extra, strict=True)))
 
         start = np.c_[line.inside(self.straight.theta[members]), np.zeros(len(members))]
         blocks, reach = [*line.blocks.values(), slice(line.size, line.size + 1)], np.r_[line.reach, model.reach[0]]
-        fits = maximise(
-            objective, start, len(members), blocks=blocks, reach=reach, tolerance=self.tolerance, within=within
-        )
+        fits = maximise(objective, start, len(members), blocks=blocks, reach=reach, tolerance=tolerance, within=within)
         return Fits(whole(fits.theta, slice(None)), fits.loglik + line.constant(start[:1], sample), fits.converged)
 
     def by_halving(self) -> Fits:
@@ -264,7 +247,7 @@ class Search:
         np.fmax.at(best, members, values)
         root = np.sqrt(2 * np.abs(best - self.straight.loglik))[members[low]]
         margin = (widths * root) ** 2 / 4 + widths**1.5 * (0.5 + root)
-        return np.fmax(values[low], values[high]) + margin > best[members[low]] + max(self.tolerance, 1e-8)
+        return np.fmax(values[low], values[high]) + margin > best[members[low]] + max(self.options.tolerance, 1e-8)
 
     def _between(self, members: Array, low: Array, high: Array) -> tuple[Array, list[Fits]]:
         """The peaks of the stretches in which the profile rises from both ends, and whose members they are."""
@@ -274,13 +257,13 @@ class Search:
             return peaked, []
         members, points = members[peaked], (low[:, -1] + widths * rise / (rise - fall))[peaked]
         near = self.at(members, points).theta
-        return members, [self.model.optimise(self.sample, members, near, self.tolerance, self.within, self.penalty)]
+        return members, [self.model.optimise(self.sample, members, near, self.options)]
 
     def _slope(self, members: Array, theta: Array, nudge: Array) -> Array:
         """The profile's slope just beside the ψ of each fit."""
         theta, slopes = np.c_[theta[:, :-1], theta[:, -1] + nudge], np.empty(len(members))
         for piece in pieces(len(members), self.model.rows):
             slopes[piece] = self.model.derivatives(theta[piece], self.sample.take(members[piece])).gradient[:, -1]
-            if self.penalty:
-                slopes[piece] += self.penalty(theta[piece], members[piece]).gradient[:, -1]
+            if penalty := self.options.penalty:
+                slopes[piece] += penalty(theta[piece], members[piece]).gradient[:, -1]
         return slopes

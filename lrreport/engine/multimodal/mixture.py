@@ -12,7 +12,7 @@ from lrreport.engine.categories import numbered
 from lrreport.engine.families.continuous import Gaussian
 from lrreport.engine.families.mixture import Mixed
 from lrreport.engine.family import Family
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Options, Sample
 from lrreport.engine.multimodal.partitions import (
     Components,
     NormalSteps,
@@ -21,7 +21,7 @@ from lrreport.engine.multimodal.partitions import (
     splits,
     unlike_leaders,
 )
-from lrreport.engine.newton import EXACT, ROUGH, Derivatives, Fits, Objective
+from lrreport.engine.newton import ROUGH, Derivatives, Fits, Objective
 from lrreport.engine.predictor import Predictor
 from lrreport.engine.regression import Regression
 
@@ -111,19 +111,11 @@ class MixtureRegression(Regression):
         source = np.minimum(np.arange(self.count), last)
         return log_shares[:, source] - np.log(self.count - last) * (source == last)
 
-    def fit(
-        self,
-        sample: Sample,
-        start: Array | None = None,
-        *,
-        tolerance: float = EXACT,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def fit_unguarded(self, sample: Sample, start: Array | None, options: Options) -> Fits:
         """The highest maximum that a fixed set of starts leads to. It is never below that at `start`."""
-        if within is not None or penalty is not None:
-            return super().fit(sample, start, tolerance=tolerance, within=within, penalty=penalty)
-        count = max(len(sample), 1 if start is None else len(start))
+        if not options.is_free:
+            return super().fit_unguarded(sample, start, options)
+        count, tolerance = options.members(sample, start), options.tolerance
         sample = replace(sample, y=np.broadcast_to(sample.y, (count, self.rows)))
         with np.errstate(all="ignore"):
             members, theta = self._finalists(sample)
@@ -141,9 +133,10 @@ class MixtureRegression(Regression):
 
     def _finish(self, sample: Sample, members: Array, theta: Array, tolerance: float) -> Fits:
         """An optimiser that meets the stiff wall from inside zigzags along it, so a firm one leads the way."""
-        fits = self.optimise(sample, members, theta, max(tolerance, ROUGH * self.is_bounded), penalty=self._wall(_FIRM))
+        firm = Options(max(tolerance, ROUGH * self.is_bounded), penalty=self._wall(_FIRM))
+        fits = self.optimise(sample, members, theta, firm)
         if tolerance < ROUGH and self.is_bounded:
-            return self.optimise(sample, members, fits.theta, tolerance, penalty=self._wall(_STIFF))
+            return self.optimise(sample, members, fits.theta, Options(tolerance, penalty=self._wall(_STIFF)))
         return fits
 
     @cached_property
@@ -182,7 +175,7 @@ class MixtureRegression(Regression):
             members, theta = prepare(some, single, self._partitions(some, single, fewer))
             starts.append((members + piece.start, theta))
         members, theta = map(np.concatenate, zip(*starts, strict=True))
-        fits = self.optimise(sample, members, theta, ROUGH, penalty=self._wall(_SOFT))
+        fits = self.optimise(sample, members, theta, Options(ROUGH, penalty=self._wall(_SOFT)))
         order = np.lexsort((-fits.loglik, members))
         members, heights = members[order], fits.loglik[order]
         is_first = np.diff(members, prepend=-1) > 0

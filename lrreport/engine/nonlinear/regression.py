@@ -9,8 +9,8 @@ import numpy as np
 from lrreport.arrays import Array
 from lrreport.engine.family import Eta, NegHessian, Terms
 from lrreport.engine.mixed.factor import Sums
-from lrreport.engine.model import Sample
-from lrreport.engine.newton import ROUGH, Derivatives, Fits, Objective
+from lrreport.engine.model import Options, Sample
+from lrreport.engine.newton import ROUGH, Derivatives, Fits
 from lrreport.engine.nonlinear.family import Curved
 from lrreport.engine.nonlinear.search import QUICK, THOROUGH, Search, distinct_points
 from lrreport.engine.predictor import Predictor
@@ -107,38 +107,32 @@ class NonlinearRegression(Regression):
             return
         distinct = np.r_[True, squares[0, 1:] > squares[0, :-1] * (1 + 1e-5)]
         starts = self._completed(own[0, distinct][:_FINALISTS], sample)
-        fits = self.optimise(sample, np.zeros(len(starts), dtype=int), starts, 1e-6)
+        fits = self.optimise(sample, np.zeros(len(starts), dtype=int), starts, Options(1e-6))
         heights = np.nan_to_num(fits.loglik, nan=-np.inf) - ~fits.converged
         yield fits.theta[[np.argmax(heights >= heights.max() - _HIGHER)]]
         if self.stated:  # a link with a bounded range can leave every least-squares fit outside it
             yield self._completed(self.search.as_stated(), sample)
 
-    def optimise(
-        self,
-        sample: Sample,
-        members: Array,
-        start: Array,
-        tolerance: float,
-        within: Array | None = None,
-        penalty: Objective | None = None,
-    ) -> Fits:
+    def optimise(self, sample: Sample, members: Array, start: Array, options: Options) -> Fits:
         """A parameter can run off along a ridge, or up to the edge of the values at which the curve is defined.
 
         The ascent then stalls at the supremum, which is made sure of by holding each nonlinear parameter in turn.
         """
-        fits = super().optimise(sample, members, start, tolerance, within, penalty)
+        fits = super().optimise(sample, members, start, options)
         stalled = np.flatnonzero(~fits.converged & np.isfinite(fits.loglik))
-        if within is not None or not stalled.size:
+        if options.within is not None or not stalled.size:
             return fits
         for free in self._all_but_nonlinear:
             projector = np.broadcast_to(np.diag(free), (members.max() + 1, self.size, self.size))
-            held = super().optimise(sample, members[stalled], fits.theta[stalled], ROUGH, projector, penalty)
+            held = super().optimise(
+                sample, members[stalled], fits.theta[stalled], Options(ROUGH, projector, options.penalty)
+            )
             fits = fits.improved(stalled, held)
         return fits
 
-    def rounds(self, within: Array | None, penalty: Objective | None) -> int:
+    def rounds(self, options: Options) -> int:
         """An ascent from a least-squares fit that takes more is creeping along a ridge. A profile goes further."""
-        return _ROUNDS_HELD if within is not None else _ROUNDS_OF_PROFILE if penalty else _ROUNDS
+        return _ROUNDS_HELD if options.within is not None else _ROUNDS_OF_PROFILE if options.penalty else _ROUNDS
 
     @cached_property
     def _all_but_nonlinear(self) -> Array:

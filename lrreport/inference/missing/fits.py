@@ -10,10 +10,10 @@ from lrreport.arrays import Array, pieces, sum_by
 from lrreport.engine.attempts import joined
 from lrreport.engine.mixed.gaussian import GaussianModel
 from lrreport.engine.mixed.small_sample import rules_of
-from lrreport.engine.model import Sample
+from lrreport.engine.model import Sample, of_members
 from lrreport.engine.newton import Derivatives, Fits, inverse_root, maximise
 from lrreport.engine.regression import Regression
-from lrreport.engine.varying import Varying, of_members
+from lrreport.engine.varying import Varying
 from lrreport.errors import wrong
 from lrreport.inference.context import Context
 from lrreport.inference.fitted import Fitted, fit_model

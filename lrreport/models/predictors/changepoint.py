@@ -8,7 +8,7 @@ from scipy import special
 
 from lrreport.arrays import Array
 from lrreport.design.matrix import SAME_SPACE
-from lrreport.engine.model import Model
+from lrreport.engine.model import Model, Options
 from lrreport.engine.multimodal.changepoint import SegmentedRegression
 from lrreport.errors import wrong
 from lrreport.models.assembled import Assembled
@@ -111,7 +111,7 @@ class ChangePoint(Part):
         from scipy.optimize import brentq
 
         model = _engine(whole)
-        search, hinges, top = model.search(whole.sample), model.hinges, _loglik(whole, theta)
+        search, hinges, top = model.search(whole.sample, None, Options()), model.hinges, _loglik(whole, theta)
         cutoff = special.chdtri(1, alpha) * _inflation(model)
 
         def falls(points: Array) -> Array:
