@@ -88,6 +88,10 @@ class Family(ABC):
         """Each row's expected information, where the predictors are orthogonal. Otherwise the observed is used."""
         return None
 
+    def with_weight_slopes(self, y: Array, eta: Eta) -> tuple[Terms, Array, Array] | None:
+        """The terms, and the first two derivatives of the negative Hessian, where a canonical link makes them plain."""
+        return None
+
     def deviance(self, y: Array, eta: Eta) -> Array | None:
         """Each row's unscaled deviance, where there is a saturated model."""
         return None

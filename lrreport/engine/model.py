@@ -30,14 +30,15 @@ class Sample:
     weights: Array | None = None  # multiply each row's log density: zero deletes it, two repeats it
     offsets: tuple[Array, ...] = ()  # added to the leading predictors
     modes: Array | None = None  # (members, effects): where a search for the modes of random effects may start
+    constant: Array | None = None  # (members,): `Model.constant`, where it is known
 
     def __len__(self) -> int:
         return max(len(part) for part in (self.y, self.weights, *self.offsets) if part is not None)
 
     def take(self, members: Array | slice) -> "Sample":
         of = partial(of_members, members=members)
-        weights, modes = (None if part is None else of(part) for part in (self.weights, self.modes))
-        return Sample(of(self.y), weights, tuple(map(of, self.offsets)), modes)
+        weights, *known = (None if part is None else of(part) for part in (self.weights, self.modes, self.constant))
+        return Sample(of(self.y), weights, tuple(map(of, self.offsets)), *known)
 
     def weigh(self, values: Array) -> Array:
         return values if self.weights is None else self.weights * values
@@ -283,4 +284,6 @@ class Model(ABC):
             exact_hessian=self.has_exact_hessian,
             rounds=self.rounds(options),
         )
+        if sample.constant is not None:
+            return fits.plus(of_members(sample.constant, members))
         return fits.plus(self.constant(fits.theta[:1], sample.take(members)))

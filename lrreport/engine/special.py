@@ -15,6 +15,15 @@ _STIRLING = (  # the series in 1/x² of S, S′ and S″
 )
 
 
+def log1p(x: Array) -> Array:
+    """log(1 + x) for x ≥ 0, corrected for the rounding of 1 + x. Without AVX-512, NumPy's takes twice as long."""
+    total = 1 + x
+    lost = total - 1
+    lost -= x
+    lost /= total
+    return np.log(total, out=total) - lost
+
+
 def log_factorial(count: Array) -> Array:
     """log(count!). A fraction, which only a quasi-likelihood allows and never reports, may be rounded down."""
     found = _LOG_FACTORIALS.take(count.astype(np.intp), mode="clip")

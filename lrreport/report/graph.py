@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from lrreport.arrays import Array
 from lrreport.report.figures import BLUE, GREY, HALF, INK, LETTER, LINE, PALE, label, panel
 from lrreport.results.hypotheses import Family
 
@@ -36,7 +35,7 @@ def _rows(family: Family) -> list[list[str]]:
     return [row[first : first + _MOST_ABREAST] for row in rows for first in range(0, len(row), _MOST_ABREAST)]
 
 
-def _arc(start: Array, end: Array, bend: float) -> Array:
+def _arc(start: np.ndarray, end: np.ndarray, bend: float) -> np.ndarray:
     """Points along the quadratic Bézier curve that matplotlib's `arc3` draws."""
     control = (start + end) / 2 + bend * np.array([end[1] - start[1], start[0] - end[0]])
     t = np.linspace(0, 1, 61)[:, None]
@@ -77,7 +76,7 @@ def graph_panel(family: Family, outcomes: Mapping[str, str]) -> Axes | None:
         for place, line in enumerate(lines):  # one by one, since SVG centres no text of several lines
             axes.text(centre[0], centre[1] + LINE * ((len(lines) - 1) / 2 - place), line, ha="center", va="center")
 
-    def inside(points: Array, node: str) -> Array:
+    def inside(points: np.ndarray, node: str) -> np.ndarray:
         return (np.abs(points - centres[node]) < halves[node] + 0.06).all(axis=1)
 
     for one, edges in family.transitions.items():

@@ -47,6 +47,13 @@ class Binomial(Linked):
         odds = np.exp(-np.abs(natural))
         return self._times_trials(odds / (1 + odds) ** 2)
 
+    def with_weight_slopes(self, y: Array, eta: Eta) -> tuple[Terms, Array, Array] | None:
+        if self.link.name != self.scale:
+            return None
+        terms, each = self.terms(y, eta), 1 / np.maximum(self._size, 1e-300)
+        weight = terms.neg_hessian[0, 0]
+        return terms, weight * (1 - 2 * each * (y - terms.score[0])), weight * (1 - 6 * each * weight)
+
     def constant(self, y: Array, eta: Eta) -> Array:
         if self.trials is None:
             return np.zeros((1, 1))

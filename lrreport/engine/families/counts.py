@@ -7,7 +7,7 @@ from scipy import special
 
 from lrreport.arrays import Array, snapped
 from lrreport.engine.family import LEAST_LOG_DISPERSION, Dispersed, Eta, Linked, Terms
-from lrreport.engine.special import log_factorial, stirling
+from lrreport.engine.special import log1p, log_factorial, stirling
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,12 @@ class Poisson(Count):
     def natural_information(self, natural: Array, eta: Eta) -> Array:
         return np.exp(natural)
 
+    def with_weight_slopes(self, y: Array, eta: Eta) -> tuple[Terms, Array, Array] | None:
+        if self.link.name != self.scale:
+            return None
+        terms = self.terms(y, eta)
+        return terms, terms.neg_hessian[0, 0], terms.neg_hessian[0, 0]
+
     def simulate(self, eta: Eta, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
         return _poisson_draws(self.link.inverse(eta[0]), rng, shape)
 
@@ -63,7 +69,7 @@ class NegativeBinomial(Count, Dispersed):
         alpha = np.exp(eta[1])
         size, mean = 1 / alpha, np.exp(natural)
         excess = alpha * mean
-        log_spread, shrink = np.log1p(excess), 1 / (1 + excess)
+        log_spread, shrink = log1p(excess), 1 / (1 + excess)
         share, total = excess * shrink, y + size
         pull = total * share
         value, score, neg_hessian = y * natural - total * log_spread, y - pull, pull * shrink
@@ -120,7 +126,7 @@ def gamma_ratio(y: Array, size: Array, derivatives: bool = True) -> list[Array]:
     if few and ((counts := y.astype(np.intp)) == y).all():
         places = counts + int(width) * np.arange(size.size).reshape(size.shape)
         return [table.take(places) for table in gamma_ratio(np.arange(width), size, derivatives)]
-    total, log_growth = y + size, np.log1p(y / size)
+    total, log_growth = y + size, log1p(y / size)
     value, *slopes = map(np.subtract, stirling(total, derivatives), stirling(size, derivatives))
     value += (total - 0.5) * log_growth - y
     if not derivatives:

@@ -19,7 +19,7 @@ from lrreport.engine.mixed.matrices import invert
 from lrreport.engine.mixed.working import with_average_information
 from lrreport.engine.model import Sample
 from lrreport.engine.newton import Derivatives
-from lrreport.engine.survival.cox import PartialLikelihood, RiskSetChances
+from lrreport.engine.survival.cox import Columns, PartialLikelihood, RiskSetChances
 
 _LAST_STEP = 1e-7  # of a mode. The gradient is differenced, so the modes must be far more exact than a fit
 _LONGEST_STEP = 3.0
@@ -71,7 +71,7 @@ class Frailty(Laplace):
 
     def _chances(self, theta: Array, sample: Sample, modes: Array, basis: Array) -> RiskSetChances:
         effects = self._z.mapped(theta[:, self.fixed.size :], modes)
-        return self.fixed.chances_at(self.eta(theta, sample)[0] + self._z.by_row(effects), sample, basis)
+        return self.fixed.chances_at(self.eta(theta, sample)[0] + self._z.by_row(effects), sample, Columns(basis))
 
     def modes(self, theta: Array, sample: Sample, start: Array, precision: float = 1e-6) -> Array:
         """By Newton's method with step halving, in which H is never formed."""

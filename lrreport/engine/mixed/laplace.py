@@ -49,6 +49,13 @@ def mapped(terms: Terms, change: Callable[[Array], Array]) -> Terms:
     return Terms(change(terms.value), list(map(change, terms.score)), neg_hessian)
 
 
+def _weighed(terms: Terms, sample: Sample) -> Terms:
+    """All are given one shape, although some may not depend on the effects."""
+    terms = mapped(terms, sample.weigh)
+    shape = terms.value.shape
+    return mapped(terms, lambda part: part if part.shape == shape else np.broadcast_to(part, shape))
+
+
 class Laplace(MixedModel):
     """ℓ = Σ log f(y | η + Tû) − ½|û|² − ½ log |H|, where û is the mode and H the observed Hessian there.
 
@@ -132,7 +139,12 @@ class Laplace(MixedModel):
         return self.family.held() if self.stacking.places == [0] else self.family
 
     def expansion(self, sample: Sample, eta: list[Array], place: int) -> Expansion:
-        """Families state two derivatives. Central differences give the third to about 1e-8, and the fourth."""
+        """Most families state two derivatives. Central differences give the third to about 1e-8, and the fourth."""
+        if stated := self.family.with_weight_slopes(sample.y, eta):
+            terms, *slopes = stated
+            terms = _weighed(terms, sample)
+            first, second = ({(0, 0): np.broadcast_to(sample.weigh(part), terms.value.shape)} for part in slopes)
+            return Expansion(terms, first, second)
         shift = _SHIFT * self.unit(eta, self.predictors[place].name)
         terms = self.terms(sample, shifted(eta, {place: shift * np.array([0, -1, 1])[:, None, None]}))
         return Expansion(
@@ -142,10 +154,7 @@ class Laplace(MixedModel):
         )
 
     def terms(self, sample: Sample, eta: list[Array]) -> Terms:
-        """The family's, weighted, and all of one shape, although some may not depend on the effects."""
-        terms = mapped(self.family.terms(sample.y, eta), sample.weigh)
-        shape = terms.value.shape
-        return mapped(terms, lambda part: part if part.shape == shape else np.broadcast_to(part, shape))
+        return _weighed(self.family.terms(sample.y, eta), sample)
 
     def _effects(self, flat: Array) -> Effects:
         return self.layout.split(flat[None])

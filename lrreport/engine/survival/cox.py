@@ -19,6 +19,14 @@ from lrreport.engine.survival.subdistribution import Retained, SubdistributionSe
 _FEWEST_EVENTS = 10
 
 
+class Columns:
+    """A basis, (k, rows), and its copy by rows with an even number of columns, of which the last is all ones."""
+
+    def __init__(self, basis: Array) -> None:
+        self.basis, self.padded = basis, np.ones((basis.shape[1], len(basis) // 2 * 2 + 2))
+        self.padded[:, : len(basis)] = basis.T
+
+
 class RiskSetChances:
     """The rows at risk compete for each slot's event, with chances in proportion to weight · exp(η).
 
@@ -26,13 +34,12 @@ class RiskSetChances:
     to infinity, are worked out row by row.
     """
 
-    def __init__(self, sets: RiskSets, eta: Array, weights: Array | None, basis: Array) -> None:
+    def __init__(self, sets: RiskSets, eta: Array, weights: Array | None, columns: Columns) -> None:
         """`eta` is at most zero."""
+        basis = columns.basis
         self.sets, self.eta, self._weights, self._basis = sets, eta, weights, basis
         self.risk = np.exp(eta) if weights is None else weights * np.exp(eta)
-        columns = np.ones((basis.shape[1], len(basis) // 2 * 2 + 2))  # an even number, of which the last is all ones
-        columns[:, : len(basis)] = basis.T
-        sums = sets.column_sums(self.risk, columns)
+        sums = sets.column_sums(self.risk, columns.padded)
         total = sums[..., -1].copy()
         floor = 1e-7 * total.max(axis=1, keepdims=True, initial=1) if sets.subtracts else 1e-150
         plain = (sets.weight > 0) & (total > floor)
@@ -94,6 +101,10 @@ class PartialLikelihood(Model):
         self.crossed = CrossProduct(self.basis, self.basis)
 
     @cached_property
+    def _columns(self) -> Columns:
+        return Columns(self.basis)
+
+    @cached_property
     def _group_count(self) -> int:
         return int(self.groups.max()) + 1
 
@@ -120,12 +131,12 @@ class PartialLikelihood(Model):
         return SubdistributionSets(*given, self.retained) if self.retained else RiskSets(*given)
 
     def chances(self, theta: Array, sample: Sample) -> RiskSetChances:
-        return self.chances_at(self.eta(theta, sample)[0], sample, self.basis)
+        return self.chances_at(self.eta(theta, sample)[0], sample, self._columns)
 
-    def chances_at(self, eta: Array, sample: Sample, basis: Array) -> RiskSetChances:
+    def chances_at(self, eta: Array, sample: Sample, columns: Columns) -> RiskSetChances:
         count = max(len(eta), len(sample))
         eta = self.lowered(np.broadcast_to(eta, (count, self.rows)))
-        return RiskSetChances(self.risk_sets(sample, count), eta, sample.weights, basis)
+        return RiskSetChances(self.risk_sets(sample, count), eta, sample.weights, columns)
 
     def derivatives(self, theta: Array, sample: Sample) -> Derivatives:
         return self.chances(theta, sample).derivatives(self.crossed)

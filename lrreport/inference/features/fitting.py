@@ -81,7 +81,10 @@ class Job:
         sample, distributions = self.reader.sample(block), self.strata.distributions(~np.isnan(block.values))
         models = self.smaller, self.larger
         with np.errstate(all="ignore"):
-            g2, smaller, larger = fit_nested(models, self.embedding, (sample, sample), (None, block.start), TOLERANCE)
+            both = sample
+            if block.log_dispersion is not None and block.start is not None:  # the models share its gamma functions
+                both = replace(sample, constant=self.larger.constant(block.start[:1], sample))
+            g2, smaller, larger = fit_nested(models, self.embedding, (both, both), (None, block.start), TOLERANCE)
             estimates, errors = self._effects(larger.theta, sample)
             estimable = distributions.targets.rank[:, 1:] > 0
             scale = np.maximum(np.linalg.norm(self.gradients, axis=1) / np.sqrt(self.larger.rows), 1)
