@@ -68,6 +68,21 @@ class Design:
         )
         return replace(self, lines=basis, offset=offset, stated_offset=stated, absorbed=None)
 
+    def leading(self, formula: Formula, frame: pd.DataFrame) -> "Design | None":
+        """The design of a formula whose columns are the first of these, on the same rows. It shares the basis."""
+        is_whole = self.rank == len(self.columns) and self.absorbed is None and self.working is None
+        if not is_whole or isinstance(self.lines, Factored):
+            return None
+        coding = Coding(formula, frame)
+        own, stated = slice(len(coding.columns)), coding.offset(frame)
+        if coding.columns != self.columns[own] or not np.isfinite(stated).all():
+            return None
+        vectors = {
+            name: getattr(self, name)[own] for name in ("lines", "shift", "free", "aliased", "unknowable", "sizes")
+        }
+        triangles = {name: getattr(self, name)[own, own] for name in ("transform", "coordinates")}
+        return Design(coding, offset=stated, stated_offset=stated, **vectors, **triangles)
+
     def estimable(self, weights: Array) -> Array:
         """Whether the data determine each linear function in `weights`, which is (coefficients, functions)."""
         length = np.linalg.norm(weights / self.sizes[:, None], axis=0)
@@ -83,7 +98,11 @@ class Design:
             mixtures = np.random.default_rng(0).standard_normal((_MIXTURES, len(columns))) / sizes
             residual = columns.at(mixtures) - self.lines.at(mixtures @ coordinates.T)
             return coordinates if np.sqrt(np.mean(residual**2)) <= SAME_SPACE else None
-        columns = _centred(np.broadcast_to(dense(columns), (len(columns), rows)), self.absorbed)
+        if np.may_share_memory(columns := dense(columns), self.basis) and np.array_equal(
+            columns, self.basis[: len(columns)]
+        ):
+            return np.eye(self.rank, len(columns))
+        columns = _centred(np.broadcast_to(columns, (len(columns), rows)), self.absorbed)
         coordinates = self.basis @ columns.T / rows
         left = np.zeros(len(columns))
         for piece in pieces(rows, min(len(columns), 32)):

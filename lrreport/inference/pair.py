@@ -1,6 +1,7 @@
 """Two models on common rows, with all that can be known about their comparison without fitting."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from lrreport.arrays import Array
 from lrreport.data.analysis_set import UNSTATED, AnalysisSet, analysis_set
 from lrreport.data.copies import total_of
 from lrreport.data.dataset import Dataset
-from lrreport.errors import Problems, counted
+from lrreport.errors import InputError, Problems, counted
 from lrreport.inference.counted import obstacle_in_models
 from lrreport.inference.fallback import estimable
 from lrreport.inference.nesting import covariates, structure
@@ -99,10 +100,14 @@ def assemble_together(
 
 def assemble_on(rows: AnalysisSet, specs: Mapping[str, schema.Model]) -> list[Assembled]:
     specs, rows = estimable(specs, rows)
-    assembled, problems = [], Problems()
+    assembled, problems, built, wider = [], Problems(), {}, None
+    widest = max(specs, key=lambda name: len(specs[name].formula.terms))
+    with suppress(InputError):  # which is raised again below, in its turn
+        built[widest] = assemble(widest, specs[widest], rows)
+        wider = built[widest].designs.get("mean")
     for name, spec in specs.items():
         with problems.at():
-            assembled.append(assemble(name, spec, rows))
+            assembled.append(built.get(name) or assemble(name, spec, rows, wider))
     problems.raise_any()
     refuse_ignored_subjects(assembled, rows.dataset.subjects)
     return assembled

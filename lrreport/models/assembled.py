@@ -47,6 +47,7 @@ class Assembled:
     criterion: Objective
     origin: Self | None = None  # the model whose coding, knots and parameters this one carries to other rows
     template: Self | None = None  # the model, on the same covariates, whose designs this one shares
+    wider: Design | None = None  # of another model's mean on these rows, whose first columns this one's may be
     given: Sample | None = None  # the response, where it is not read from the rows
 
     @cached_property
@@ -55,7 +56,7 @@ class Assembled:
 
     def on(self, rows: AnalysisSet) -> Self:
         moved: dict[str, Any] = {name: part.on(rows) for name, part in self.parts.items()}
-        return replace(self, rows=rows, origin=self.origin or self, template=None, given=None, **moved)
+        return replace(self, rows=rows, origin=self.origin or self, template=None, wider=None, given=None, **moved)
 
     def with_response(self, sample: Sample) -> Self:
         """The same engine's model of another response, such as a simulated one or a feature's."""

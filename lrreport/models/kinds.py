@@ -5,6 +5,7 @@ from typing import Any
 
 from lrreport.data.analysis_set import AnalysisSet
 from lrreport.design.coding import Evaluator
+from lrreport.design.matrix import Design
 from lrreport.errors import placed, wrong
 from lrreport.models.assembled import Assembled
 from lrreport.plan import schema
@@ -21,7 +22,7 @@ _PARTS = {
 }
 
 
-def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
+def assemble(name: str, spec: schema.Model, rows: AnalysisSet, wider: Design | None = None) -> Assembled:
     """Build the model, so that anything wrong with it is raised here, before any fit."""
     with placed(f"models.{name}"):
         outcome = spec.formula.response_columns
@@ -36,7 +37,7 @@ def assemble(name: str, spec: schema.Model, rows: AnalysisSet) -> Assembled:
         paths |= {part: _PARTS[part] for part in parts_of(spec) if part in _PARTS}
         evaluator = Evaluator()
         parts: dict[str, Any] = {part: _imported(path)(spec, rows, evaluator) for part, path in paths.items()}
-        model = Assembled(name=name, spec=spec, rows=rows, **parts)
+        model = Assembled(name=name, spec=spec, rows=rows, wider=wider, **parts)
         model.sample  # noqa: B018
     return model
 

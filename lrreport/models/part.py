@@ -68,7 +68,9 @@ class Part:
             return whole.origin.designs[name].on(self.rows.frame)
         if formula.curve:  # its restrictions are those of its parameters
             return build_design(formula, self.rows.frame)
-        return build_design(formula, self.rows.frame, **keys)
+        is_plain = name == "mean" and not keys.get("restrictions") and keys.get("absorbed") is None
+        shared = whole.wider.leading(formula, self.rows.frame) if whole.wider and is_plain else None
+        return shared or build_design(formula, self.rows.frame, **keys)
 
     def build(self, whole: "Assembled", inner: Likelihood) -> Likelihood:
         return inner
