@@ -6,6 +6,8 @@ import pytest
 from tests.assembling import assembled, paired
 from tests.mixed.clustered import DATA, model
 
+ROWS = DATA.drop(columns="patient")
+
 
 @pytest.mark.parametrize(
     ("smaller", "larger", "is_shared"),
@@ -19,7 +21,7 @@ from tests.mixed.clustered import DATA, model
     ],
 )
 def test_a_design_is_the_same_whether_or_not_it_is_shared(smaller, larger, is_shared):
-    pair, alone = paired(model(smaller), model(larger), DATA), assembled(model(smaller), DATA).designs["mean"]
+    pair, alone = paired(model(smaller), model(larger), ROWS), assembled(model(smaller), ROWS).designs["mean"]
 
     design, wider = pair.smaller.designs["mean"], pair.larger.designs["mean"]
 
