@@ -7,7 +7,7 @@ import numpy as np
 from lrreport.arrays import Array, null_space
 from lrreport.engine.families.zeros import Hurdle, TwoPart
 from lrreport.engine.model import Model, Options, Sample
-from lrreport.engine.newton import Fits
+from lrreport.engine.newton import ROUGH, Fits
 from lrreport.engine.regression import Regression
 from lrreport.engine.separation import Separation, find_separation
 
@@ -19,7 +19,10 @@ class TwoPartRegression(Regression):
     family: TwoPart
 
     def guarded(self, whole: Model, sample: Sample, start: Array | None, options: Options) -> Fits:
-        """Where the chance of an excess zero has all but vanished, so has its gradient. Such a fit starts again."""
+        """Where the chance of an excess zero has all but vanished, so has its gradient. Such a fit starts again.
+
+        The way back to a vanished chance is long, so in a batch a second fit ends roughly unless it is ahead.
+        """
         fits, within = whole.fit_unguarded(sample, start, options), options.within
         zero, block = self.predictors[-1], self.blocks["zero"]
         lost = np.flatnonzero((zero.at(fits.theta[:, block]) < _VANISHED).any(axis=1))
@@ -30,7 +33,12 @@ class TwoPartRegression(Regression):
         step[:, block] -= fits.theta[lost, block]
         again = fits.theta[lost] + (step if within is None else np.matvec(within[lost], step))
         with np.errstate(all="ignore"):
-            return fits.improved(lost, whole.optimise(sample, lost, whole.inside(again), options))
+            again = whole.inside(again)
+            if len(fits.theta) > 1 and options.tolerance < ROUGH:
+                rough = whole.optimise(sample, lost, again, options._replace(tolerance=ROUGH))
+                ahead = ~(fits.converged[lost] & (rough.loglik <= fits.loglik[lost]))
+                lost, again = lost[ahead], rough.theta[ahead]
+            return fits.improved(lost, whole.optimise(sample, lost, again, options)) if lost.size else fits
 
     def unseen(self, sample: Sample) -> Array:
         """(p, k): the directions of a hurdle's counts that the positive rows leave undetermined."""

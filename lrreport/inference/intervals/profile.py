@@ -59,6 +59,9 @@ class Profiler:
         """Under separation a profile has branches: the separated rows stay at infinity, or come back from it."""
         if not (self.fit.separation or self.known):
             return []
+        has_vanished = self.fit.separation.keys() == {"zero"} and not self.fit.is_separated
+        if has_vanished and self.fit.model.predictors[-1].size == 1:
+            return [self.fit.theta[None], *self.known]  # one vanished chance, which every fit tries to bring back
         undone = [self._shrunk(_STRONG_RIDGE)] if self.fit.separation else []
         # A zero part can separate in several ways, and shrinking may lose the estimate's own.
         own = [self.fit.theta[None]] if "zero" in self.fit.model.blocks or not self.fit.separation else []
