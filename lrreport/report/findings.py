@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lrreport.report.markup import Markup, bullets, joined, markup, sentence, strong
+from lrreport.report.markup import Markup, bullets, joined, markup, remark, strong
 from lrreport.results.base import Finding
 
 _SEVERITIES = {"error": "Refused", "warning": "Warning", "note": "Note"}
@@ -21,8 +21,8 @@ def finding_text(finding: Finding, place: object = None, remedy: bool = True) ->
         [
             strong(_SEVERITIES[finding.severity]),
             markup("({}).", joined([place, finding.code.replace("_", " ")], "; ")),
-            sentence(finding.message),
-            sentence(finding.remedy) if remedy else None,
+            remark(finding.message),
+            remark(finding.remedy) if remedy else None,
         ]
     )
 

@@ -8,6 +8,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 # Words and numbers, which no reader of Markdown or Typst takes for markup.
 _HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,%−×²≤≥∞—]|(?<=[0-9])\.(?=[0-9]))*")
 _ACTIVE = re.compile(r"""[!"#$&'*+\-/:;<>?@\[\\\]^_`{|}~]|\.(?=\.)""")
+_QUOTED = re.compile(r"(?<![^\s(])`(\S.*?)`(?=$|[\s.,;:)])")
 _SYNTAX = re.compile(r"\\(.)|\]\{\.\w+\}|\[\]\{\}|\]\(#[\w-]+\)|[\[*]")
 
 
@@ -80,6 +81,12 @@ def sentence(text: str | None) -> str:
     """`text` with a closing stop. Its first letter stays, since that may belong to a name."""
     text = (text or "").strip()
     return text if not text or text[-1] in ".?!" else f"{text}."
+
+
+def remark(text: str | None) -> Markup:
+    """A `sentence` that the analysis wrote, in which backticks set off what a user would type."""
+    pieces = _QUOTED.split(sentence(text))
+    return joined((code(piece) if place % 2 else piece for place, piece in enumerate(pieces)), "")
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import pytest
 from jinja2 import ChoiceLoader, DictLoader, PackageLoader
 
 from lrreport.report import document
-from lrreport.report.markup import Markup, joined, literal, markup
+from lrreport.report.markup import Markup, code, joined, literal, markup, plain, remark
 from lrreport.report.render import render_report
 from tests.report import made
 from tests.report.reading import Page, pdf_text, squeezed, word_text
@@ -65,6 +65,13 @@ def test_labels_stay_literal_in_every_place(labelled, suffix, program):
 
     assert [label for label in LABELS if text.count(squeezed(label)) <= PLACES] == []
     assert squeezed(" ".join(CHOSEN)) in text
+
+
+def test_what_a_finding_quotes_is_set_as_code():
+    said = remark("Try `dispersion: ~ `my arm``, or (`hurdle`) for a`b`c *d*")
+    assert code("dispersion: ~ `my arm`") in said and code("hurdle") in said
+    assert plain(said) == "Try dispersion: ~ `my arm`, or (hurdle) for a`b`c *d*."
+    assert not remark(None)
 
 
 def test_a_report_of_hostile_labels_has_no_markup_of_theirs(tmp_path, program):

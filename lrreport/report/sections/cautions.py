@@ -1,7 +1,7 @@
 """What a reader of the answer alone must also know, and why a comparison was refused."""
 
 from lrreport.errors import counted
-from lrreport.report.markup import Markup, joined, markup, named, sentence
+from lrreport.report.markup import Markup, joined, markup, named, remark
 from lrreport.report.sections import missing_words, shared
 from lrreport.results.base import errors_in
 from lrreport.results.comparison import Comparison
@@ -15,7 +15,7 @@ def cautions(comparison: Comparison) -> Markup:
 def doubt(comparison: Comparison) -> Markup:
     """Why the headline should not be relied on, which happens only to a calibration that the plan names."""
     reason = getattr(getattr(comparison.tests, comparison.calibration or "", None), "doubt", None)
-    return markup("**This p-value is doubtful.** {}", sentence(reason)) if reason else Markup()
+    return markup("**This p-value is doubtful.** {}", remark(reason)) if reason else Markup()
 
 
 def instability(comparison: Comparison) -> Markup:
@@ -41,9 +41,9 @@ def instability(comparison: Comparison) -> Markup:
 
 
 def refusal(comparison: Comparison) -> Markup:
-    causes = (sentence(finding.message) for finding in errors_in(comparison.findings))
+    causes = (remark(finding.message) for finding in errors_in(comparison.findings))
     return markup("**Refused: no test is reported.** {}", joined(causes))
 
 
 def alternative(comparison: Comparison) -> Markup:
-    return joined(dict.fromkeys(sentence(each.remedy) for each in errors_in(comparison.findings)))
+    return joined(dict.fromkeys(remark(each.remedy) for each in errors_in(comparison.findings)))

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from lrreport.errors import listing
 from lrreport.report.document import Document
 from lrreport.report.forest import MOST_ROWS, forest
-from lrreport.report.markup import Markup, joined, markup, named, sentence, strong
+from lrreport.report.markup import Markup, joined, markup, named, remark, sentence, strong
 from lrreport.report.numbers import exact, has_interval, number, p_value, percent
 from lrreport.report.scales import Scale
 from lrreport.report.sections import headline, lines, shared
@@ -237,4 +237,4 @@ def withheld(estimates: Iterable[tuple[str, Estimate]]) -> Markup:
     for name, each in estimates:
         if each.note and each.estimate is not None:
             reasons.setdefault(each.note, {})[name] = None
-    return joined(markup("For {}: {}", shared.names(names), sentence(note)) for note, names in reasons.items())
+    return joined(markup("For {}: {}", shared.names(names), remark(note)) for note, names in reasons.items())

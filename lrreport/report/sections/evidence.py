@@ -2,7 +2,7 @@
 
 from lrreport.errors import counted, listing
 from lrreport.report.document import Document
-from lrreport.report.markup import Markup, joined, markup, named, sentence, strong
+from lrreport.report.markup import Markup, joined, markup, named, remark, sentence, strong
 from lrreport.report.numbers import exact, number
 from lrreport.report.sections import headline, randomisation, shared, stability
 from lrreport.results import Results
@@ -55,7 +55,7 @@ def _test(doc: Document, results: Results, name: str, comparison: Comparison) ->
                 exact(alpha) if alpha == results.settings.alpha else f"{number(alpha)} at this look",
             ),
             randomisation.scope(comparison.tests.randomisation),
-            not comparison.calibration_planned and sentence(comparison.calibration_reason),
+            not comparison.calibration_planned and remark(comparison.calibration_reason),
             role,
             any(test for _, test in comparison.tests) and markup("{} has every test.", doc.link("tests", name)),
         ]
@@ -67,7 +67,7 @@ def comparability(comparison: Comparison) -> Markup:
     repaired = [check for check in comparison.checklist if check.status == "repaired"]
     return joined(
         [
-            *(markup("{} {}", strong(f"{check.item}, repaired."), sentence(check.detail)) for check in repaired),
+            *(markup("{} {}", strong(f"{check.item}, repaired."), remark(check.detail)) for check in repaired),
             passed and f"Passed: {listing(passed, 12)}.",
         ]
     )

@@ -1,7 +1,7 @@
 """What was compared: the models, their comparability, and how well each fits."""
 
 from lrreport.report.document import Document
-from lrreport.report.markup import Markup, bullets, code, joined, markup, sentence, strong
+from lrreport.report.markup import Markup, bullets, code, joined, markup, remark, sentence, strong
 from lrreport.report.numbers import fixed, whole
 from lrreport.report.sections import shared
 from lrreport.results import Results
@@ -28,7 +28,7 @@ def restrictions(comparison: Comparison) -> Markup:
 
 def checklist(doc: Document, comparison: Comparison) -> Markup:
     marks = {"passed": "Passed", "repaired": strong("Repaired"), "failed": strong("Failed")}
-    rows = [[check.item, marks[check.status], sentence(check.detail)] for check in comparison.checklist]
+    rows = [[check.item, marks[check.status], remark(check.detail)] for check in comparison.checklist]
     caption = markup("Whether the likelihoods of {} can be compared.", shared.names(shared.model_order(comparison)))
     return doc.table(caption, ["Check", "Result", "Detail"], rows, align="lll")
 

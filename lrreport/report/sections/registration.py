@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lrreport.errors import counted, listing
 from lrreport.report.document import Document
-from lrreport.report.markup import Markup, code, joined, markup, named, sentence, strong
+from lrreport.report.markup import Markup, code, joined, markup, named, remark, sentence, strong
 from lrreport.report.numbers import exact, fixed, p_value, whole, with_interval
 from lrreport.report.sections import shared
 from lrreport.results import Results
@@ -71,7 +71,7 @@ def beside_table(doc: Document, results: Results) -> Markup:
             shared.calibration_name(outcome.calibration),
         ]
         rows.append([name, label, *numbers, p_value(outcome.p, alpha), adjusted])
-        notes += [markup("{}, {}: {}", named(name), label.lower(), sentence(outcome.note))] if outcome.note else []
+        notes += [markup("{}, {}: {}", named(name), label.lower(), remark(outcome.note))] if outcome.note else []
     header = ["Analysis", "Version", "Rows", "G²", "df", "Test", "p", "Adjusted p"]
     note = joined([*notes, "Adjusted p-values are those of the registered family of hypotheses."])
     return doc.table("Each registered result beside the changed one.", header, rows, note, "llrrrl", keys=2)

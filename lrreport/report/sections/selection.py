@@ -3,7 +3,7 @@
 from typing import Any
 
 from lrreport.report.document import Document
-from lrreport.report.markup import Markup, code, joined, markup, named, sentence
+from lrreport.report.markup import Markup, code, joined, markup, named, remark
 from lrreport.report.sections import shared
 from lrreport.results import Results
 from lrreport.results.base import errors_in
@@ -34,7 +34,7 @@ def model(name: str, fit: Fit) -> Markup:
 
 def refusal(analysis: Analysis) -> Markup:
     errors = errors_in(analysis.findings)
-    return markup("**Refused.** {}", joined(sentence(text) for each in errors for text in (each.message, each.remedy)))
+    return markup("**Refused.** {}", joined(remark(text) for each in errors for text in (each.message, each.remedy)))
 
 
 def status_table(doc: Document, results: Results, planned: bool) -> Markup:

@@ -11,7 +11,7 @@ from lrreport.report import figures
 from lrreport.report.document import Document
 from lrreport.report.figures import GUIDE, HALF, LETTER, LINE, SERIES, label
 from lrreport.report.forest import draw_intervals, span_axis
-from lrreport.report.markup import Markup, blocks, code, joined, markup, named, sentence, titled
+from lrreport.report.markup import Markup, blocks, code, joined, markup, named, remark, titled
 from lrreport.report.numbers import has_interval, p_value, percent, whole
 from lrreport.report.scales import Scale
 from lrreport.report.sections import shared
@@ -141,7 +141,7 @@ def _status(comparison: Comparison) -> str:
 def _caution(comparison: Comparison) -> Markup:
     lost = [f"{name} ({each.missing:,})" for name, each in comparison.subgroups.items() if each.missing]
     doubts = (
-        markup("{}: {}", named(name), sentence(finding.message))
+        markup("{}: {}", named(name), remark(finding.message))
         for name, each in comparison.subgroups.items()
         for finding in each.findings
     )

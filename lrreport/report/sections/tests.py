@@ -9,7 +9,7 @@ from lrreport.errors import counted
 from lrreport.report import figures
 from lrreport.report.document import Document
 from lrreport.report.figures import GUIDE, SERIES, values
-from lrreport.report.markup import Markup, joined, markup, named, sentence, strong
+from lrreport.report.markup import Markup, joined, markup, named, remark, strong
 from lrreport.report.numbers import degrees, exact, fixed, has_interval, interval, is_least, number, p_value, percent
 from lrreport.report.sections import headline, randomisation, shared
 from lrreport.report.sections.terms import parameters
@@ -73,7 +73,7 @@ def table(doc: Document, results: Results, comparison: Comparison) -> Markup:
     adjusted = comparison.p_adjusted not in (None, comparison.p)
     note = [
         f"Adjusted for multiplicity, the headline p-value is {p_value(comparison.p_adjusted, alpha)}." * adjusted,
-        *(f"{mark} {sentence(doubt)}" for doubt, mark in doubts.items()),
+        *(joined([mark, remark(doubt)]) for doubt, mark in doubts.items()),
     ]
     caption = markup("Tests of {}.", joined(map(named, shared.model_order(comparison)), " against "))
     return doc.table(caption, ["Test", "Statistic", "df", "p", "Use"], rows, joined(note), align="lrrrl")
