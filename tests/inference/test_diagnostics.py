@@ -161,3 +161,16 @@ def test_a_term_is_tested_alike_by_its_columns_and_by_the_wider_model(family, fo
     expected = added._by_wider_model(fit, rows, None, node)
     assert added.added_test(fit, rows, None)(node) == (None if "ns" in formula else pytest.approx(expected, rel=1e-7))
     assert (expected is None) == ("ns" in formula)
+
+
+def test_the_fewest_refits_still_find_a_contrasts_range(monkeypatch):
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame(rng.standard_t(3, (300, 3)), columns=["x", "z", "y"]).assign(arm=["a", "b"] * 150)
+    frame["y"] += frame.arm == "b"
+    frame.loc[[1, 3, 5, 7], "y"] = [-14, -15, -16, -17]  # which all pull one way
+    every = compare("y ~ x + z", "y ~ x + z + arm", frame).influence
+    monkeypatch.setattr("lrreport.inference.diagnostics.influence._BUDGET", 1)
+    few = compare("y ~ x + z", "y ~ x + z + arm", frame).influence
+    assert len(few.g2_without) == 4
+    found, whole = (each.contrasts["arm"]["all"] for each in (few, every))
+    assert (found.lowest_without, found.highest_without) == (whole.lowest_without, whole.highest_without)

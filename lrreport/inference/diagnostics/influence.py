@@ -162,7 +162,9 @@ def _refit(
 
 
 def _most_influential(tested: Tested, groups: Array, candidates: Array, count: int) -> Array:
-    """The units that rank highest by either one-step approximation: to the change in G², or in the larger fit."""
+    """By one-step approximations: the two units that move a single tested effect furthest up and down, and then those
+    that rank highest by the change in G² or in the larger fit."""
+    nesting, extremes = tested.pair.nesting, np.empty(0, dtype=np.intp)
     change, shift = np.zeros(groups.max() + 1), np.zeros(groups.max() + 1)
     copies = tested.pair.larger.rows.copies_of(groups)[groups]
     for sign, fit in zip((-1, 1), tested.fits, strict=True):
@@ -172,10 +174,13 @@ def _most_influential(tested: Tested, groups: Array, candidates: Array, count: i
             each = (scores[piece].T for piece in pieces(*scores.shape))
             shift = np.concatenate([(fit.covariance @ part * part).sum(axis=0) for part in each]) / fit.scale
             change += sign * shift
+            if sign > 0 and nesting and nesting.directions is not None and len(nesting.directions) == 1:
+                moves = tied(scores @ (fit.covariance @ nesting.directions[0]))[candidates]
+                extremes = np.sort([moves.argmin(), moves.argmax()])
         if "density by unit" not in fit.model.lacks:
             change -= 2 * sign * np.bincount(groups, fit.log_densities() / copies)
     tops = [_highest(tied(np.abs(measure[candidates])), count) for measure in (change, shift)]
-    return np.sort(candidates[pd.unique(np.sort(tops, axis=0).T.ravel())[:count]])
+    return np.sort(candidates[pd.unique(np.r_[extremes, np.sort(tops, axis=0).T.ravel()])[:count]])
 
 
 def _highest(values: Array, count: int) -> Array:
