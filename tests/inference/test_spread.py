@@ -118,6 +118,15 @@ def test_with_few_sites_the_rows_show_unequal_variances():
     assert result.tests.robust.df2 > 30
 
 
+def test_overdispersed_rows_do_not_hide_that_few_clusters_carry_the_effect():
+    rng, cluster = np.random.default_rng(1), np.arange(160) // 20
+    counts = rng.poisson(3 * np.exp(0.6 * rng.normal(size=8)[cluster]) * rng.gamma(2, 0.5, 160))
+    frame = pd.DataFrame({"y": counts, "cluster": cluster.astype(str), "arm": np.array(["a", "b"])[cluster % 2]})
+    result = compare("y ~ (1 | cluster)", "y ~ arm + (1 | cluster)", frame, "poisson")
+    assert result.tests.robust.method.endswith("160 units")
+    assert 5 < result.tests.robust.df2 < 10  # the t test of the clusters' means has 6
+
+
 def test_a_test_of_variances_allows_for_heavy_tails():
     frame = arms((150, 150), (1, 1)).assign(y=np.random.default_rng(4).laplace(size=300))
     models = {name: {"family": "gaussian", "formula": "y ~ 1"} for name in ("one", "two")}

@@ -71,15 +71,20 @@ class WorkingRegression:
         )
         return root, lines, scores, leverages
 
+    def _clusters(self, way: str) -> tuple[Array, Array | None, list[bool]]:
+        """Each row's cluster; how many clusters each stands for in a frequency table; and which factors lie within."""
+        model, rows = cast("MixedModel", self.fit.model), self.fit.assembled.rows
+        groups = np.arange(model.rows) if way == ROWS else groupings(self.fit.assembled)[way]
+        copies = rows.copies if way == ROWS and rows.is_counted else None
+        return groups, copies, [copies is None and determines(factor.groups, groups) for factor in model.factors]
+
     def by(self, way: str) -> Sandwich:
         """Over the rows and the effects that are nested in `way`. The others' shrinkage of residuals is undone."""
         (root, lines, scores, leverages), model = self._solved, cast("MixedModel", self.fit.model)
-        groups = np.arange(model.rows) if way == ROWS else groupings(self.fit.assembled)[way]
-        rows = self.fit.assembled.rows
-        copies = rows.copies if way == ROWS and rows.is_counted else None
+        (groups, copies, within), rows = self._clusters(way), self.fit.assembled.rows
         own, owners, leverage = [0], [groups], np.zeros(model.rows)
         for place, factor in enumerate(model.factors):
-            if copies is None and determines(factor.groups, groups):
+            if within[place]:
                 owner = np.empty(factor.levels, dtype=np.intp)
                 owner[factor.groups] = groups
                 own, owners = [*own, place + 1], [*owners, np.tile(owner, factor.width)]
@@ -90,6 +95,21 @@ class WorkingRegression:
         totals = sum_by(owner, np.vstack([restored, *(scores[k] for k in own[1:])]))
         return sandwich_of(root, totals @ mean, np.vstack([lines[k] for k in own]) @ mean, owner, copies, centred=False)
 
+    def beyond(self, way: str) -> list[tuple[Array, float]]:
+        """For each factor that the sandwich by `way` leaves to the model: its part of the covariance, with its df.
+
+        Levels with reliabilities λ estimate a variance on Σ λ² df, less the share that the mean takes of them.
+        """
+        (root, lines, _, leverages), model = self._solved, cast("MixedModel", self.fit.model)
+        mean, within, found = root[model.blocks["mean"]], self._clusters(way)[2], []
+        for factor, own, leverage, is_within in zip(model.factors, lines[1:], leverages, within, strict=True):
+            reliabilities = np.bincount(factor.groups, leverage)
+            if reliabilities.sum() > 0 and not is_within:
+                taken = mean.T @ (own.T @ own) @ mean
+                df = (np.minimum(reliabilities, 1) ** 2).sum() * (1 - np.trace(taken) / reliabilities.sum())
+                found.append((root @ taken @ root.T, max(df, 1e-300)))
+        return found
+
 
 @dataclass(frozen=True, eq=False)
 class Multiway:
@@ -99,6 +119,7 @@ class Multiway:
     names: Ways
     ways: list[Sandwich]
     rows: Sandwich | None  # what crossed ways have in common
+    beyond: list[tuple[Array, float]]  # as `WorkingRegression.beyond`
 
     name = Sandwich.name
 
@@ -128,12 +149,14 @@ class Multiway:
         return _positive(whole @ whole.T - covered) + sum(added for *_, added in self._shares(gradients))
 
     def df(self, gradients: Array) -> float:
-        """By Satterthwaite's rule, over the ways that add anything."""
+        """By Satterthwaite's rule, over the ways that add anything and the variances that they leave to the model."""
         precision = np.linalg.inv(ridged(self.covariance(gradients)))
         shares = [(way, spread) for way, spread, added in self._shares(gradients) if added.any()]
         each = [((precision * spread).sum() / len(gradients), way.df(gradients)) for way, spread in shares]
         if not each or not each[0][1]:
             return 0.0
+        weights = gradients.T @ precision @ gradients / len(gradients)
+        each += [((weights * part).sum(), df) for part, df in self.beyond]
         return 1 / sum(share**2 / df for share, df in each if df)
 
 
@@ -148,4 +171,5 @@ def robust_variance(fit: Fitted, blocks: Array, ways: Ways = ()) -> Sandwich | M
     if not (ways := ways or crossed_ways(fit.assembled)):
         return sandwich(fit.assembled, fit.theta, blocks, known=fit.information)
     lines, root = WorkingRegression(fit), inverse_root(fit.information, list(fit.model.blocks.values()))
-    return Multiway(root, ways, [lines.by(way) for way in ways], lines.by(ROWS) if len(ways) > 1 else None)
+    rows, beyond = (lines.by(ROWS), []) if len(ways) > 1 else (None, lines.beyond(ways[0]))
+    return Multiway(root, ways, [lines.by(way) for way in ways], rows, beyond)
