@@ -20,6 +20,8 @@ _MOST_CUTS = 25  # of one step, by the line search
 _NEARLY = 30  # the most by which a last decrement may exceed the tolerance
 _SHORT_STEP = 1e-4  # beside the reach. After an exact step the error is about its square, however many the rows
 _LONGEST_FALL = 30  # a larger decrement says nothing of how the last steps converge
+_NEAR_ZERO = 0.05  # of a parameter's last value
+_FLAT = 1e-9  # the decrement at which an ascent may end where the objective is not concave
 _RIDGE = 1e-12
 _SMALL, _MANY = 14, 12  # the order of a small matrix; and how many of them, for each of its lines, are many
 
@@ -106,7 +108,6 @@ def maximise(
                 derivatives, blocks, None if within is None else within[moved]
             )
             step[moved] = _limited(newton, theta[moved], reach)
-            # Where the objective bends upwards a small decrement is a flat start, not a maximum.
             left = decrement[moved]
             stride = (np.abs(step[moved]) / reach).max(axis=1, initial=0)
             error = left * np.maximum((left / before) ** (1 if exact_hessian else 0.5), stride)
@@ -114,7 +115,9 @@ def maximise(
             if exact_hessian and np.isfinite(reach).all():
                 foretold |= (stride < _SHORT_STEP) & (left < ROUGH * np.minimum(before, 1))
             foretold &= concave & (number > 0)
-            done = moved[ended := foretold | (left < np.where(concave, tolerance, min(tolerance, 1e-9)))]
+            # Where the objective bends upwards a small decrement may be a saddle, where each is four times the last.
+            is_flat = (np.maximum(left, before) < min(tolerance, _FLAT)) & ((left < 3 * before) | (before == 0))
+            done = moved[ended := foretold | np.where(concave, left < tolerance, is_flat)]
             neg_hessian[done] = derivatives.neg_hessian[ended]
             theta[done] += step[done] * (1 - 1e-4)  # just short, in case the maximum is the very edge of the domain
             value[done] += decrement[done] / 2
@@ -179,8 +182,14 @@ def _block_scale(neg_hessian: Array, blocks: Sequence[slice]) -> Array:
 
 
 def _limited(step: Array, theta: Array, reach: Array | float) -> Array:
+    """A step that is cut to a parameter's own size would end at zero, where a standard deviation has no gradient."""
     limit = np.maximum(reach, (np.abs(theta) * np.isfinite(reach)).max(axis=1, keepdims=True, initial=0))
-    return step / (np.abs(step) / limit).max(axis=1, keepdims=True, initial=1)
+    excess = (np.abs(step) / limit).max(axis=1, keepdims=True, initial=1)
+    step = step / excess
+    if (excess > 1).any():
+        vanishes = (np.abs(theta + step) < _NEAR_ZERO * np.abs(theta)).any(axis=1, keepdims=True)
+        step *= np.where(vanishes & (excess > 1), 1 - 4 * _NEAR_ZERO, 1)
+    return step
 
 
 def ridged(information: Array) -> Array:

@@ -7,9 +7,11 @@ from pytest import approx
 from lrreport.engine.families.binomial import Binomial
 from lrreport.engine.families.counts import NegativeBinomial, Poisson
 from lrreport.engine.links import link_named
+from lrreport.engine.mixed.factor import Factor
+from lrreport.engine.mixed.integrators import integrator
 from lrreport.engine.model import Sample
 from lrreport.engine.nested import Embedding, fit_nested
-from lrreport.engine.newton import ROUGH, solved_if_positive, standard_errors
+from lrreport.engine.newton import ROUGH, Derivatives, maximise, solved_if_positive, standard_errors
 from lrreport.engine.predictor import CrossProduct, Predictor
 from lrreport.engine.regression import Regression
 
@@ -119,3 +121,23 @@ def test_a_nested_pair_has_one_statistic_whichever_fit_starts_the_other(columns,
     found = fit_nested(models, embedding, (sample, sample), starts, ROUGH)
 
     assert found.g2 == approx(2 * (fits[1].loglik - fits[0].loglik), abs=ROUGH)
+
+
+def test_an_ascent_that_lands_beside_a_saddle_goes_on():
+    def objective(theta, members):
+        return Derivatives((theta**2 / 2 - theta**4 / 4)[:, 0], theta - theta**3, (3 * theta**2 - 1)[..., None])
+
+    fits = maximise(objective, np.array([[1e-6], [0.5]]), 2, blocks=[slice(0, 1)], tolerance=ROUGH)
+    assert fits.converged.all() and fits.theta[:, 0] == approx(1, abs=1e-2)
+
+
+@pytest.mark.parametrize("deviation", [1.0, 1.3])
+def test_refits_do_not_stop_at_a_variance_of_zero_that_is_no_maximum(deviation):
+    fixed = regression(Binomial(link_named("logit")), np.ones((80, 1)))
+    model = integrator(fixed, [Factor("site", np.arange(80) // 10, np.ones((1, 80)), (1,), ("mean",))], None, False)
+    start = np.array([[0.1, deviation]])
+    sample = Sample(model.simulate(start[0], np.random.default_rng(0), 200))
+
+    fits = model.fit(sample, start, tolerance=ROUGH)
+
+    assert fits.loglik == approx(model.fit(sample, fits.theta).loglik, abs=0.02)
