@@ -69,7 +69,7 @@ def test_normalised_values_are_refused(compare, reads, normalised):
 
 @pytest.mark.parametrize(
     "header",
-    ["/work/bam/{}.sorted.bam", "star/{}/Aligned.out.bam", "{}_Aligned.sortedByCoord.out.bam", "{}.genes.results"],
+    ["/data/bam/{}.sorted.bam", "star/{}/Aligned.out.bam", "{}_Aligned.sortedByCoord.out.bam", "{}.genes.results"],
 )
 def test_paths_are_matched_to_samples(compare, reads, header):
     expected = compare(reads[:40], SHEET, "1", "arm").table
