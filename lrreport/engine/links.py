@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from lrreport.arrays import Array
+from lrreport.engine.special import log1p
 
-_EXP_RANGE = 300.0  # within which the square of an exponential neither overflows nor underflows
+EXP_RANGE = 300.0  # within which the square of an exponential neither overflows nor underflows
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Link:
 
 def logit_logs(eta: Array) -> tuple[Array, Array, Array]:
     """log μ, log(1 − μ) and log μ(1 − μ) at log odds η."""
-    shared = np.log1p(np.exp(-np.abs(eta)))
+    shared = log1p(np.exp(-np.abs(eta)))
     log_p, log_q = np.minimum(eta, 0) - shared, -np.maximum(eta, 0) - shared
     return log_p, log_q, log_p + log_q
 
@@ -53,10 +54,10 @@ def _probit_logs(eta: Array) -> tuple[Array, Array, Array]:
 
 
 def _cloglog_logs(eta: Array) -> tuple[Array, Array, Array]:
-    """Below −_EXP_RANGE, log μ is η. Above +_EXP_RANGE, log(1 − μ) stays at −2e130, which stands for −∞."""
-    capped = np.minimum(eta, _EXP_RANGE)
-    hazard = np.exp(np.maximum(capped, -_EXP_RANGE))
-    return np.log(-np.expm1(-hazard)) + np.minimum(eta + _EXP_RANGE, 0), -hazard, capped - hazard
+    """Below −EXP_RANGE, log μ is η. Above +EXP_RANGE, log(1 − μ) stays at −2e130, which stands for −∞."""
+    capped = np.minimum(eta, EXP_RANGE)
+    hazard = np.exp(np.maximum(capped, -EXP_RANGE))
+    return np.log(-np.expm1(-hazard)) + np.minimum(eta + EXP_RANGE, 0), -hazard, capped - hazard
 
 
 def _above_zero(eta: Array) -> Array:
@@ -75,7 +76,7 @@ _LINKS = [
     Link("probit", special.ndtri, special.ndtr, lambda eta: np.exp(-0.5 * eta**2) / np.sqrt(2 * np.pi),
          np.negative, _probit_logs),
     Link("cloglog", lambda mu: np.log(-np.log1p(-mu)), lambda eta: -np.expm1(_cloglog_logs(eta)[1]),
-         lambda eta: np.exp(_cloglog_logs(eta)[2]), lambda eta: -np.expm1(np.minimum(eta, _EXP_RANGE)),
+         lambda eta: np.exp(_cloglog_logs(eta)[2]), lambda eta: -np.expm1(np.minimum(eta, EXP_RANGE)),
          _cloglog_logs),
 ]  # fmt: skip
 

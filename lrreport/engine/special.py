@@ -21,7 +21,7 @@ def log1p(x: Array) -> Array:
     lost = total - 1
     lost -= x
     lost /= total
-    return np.log(total, out=total) - lost
+    return np.log(total) - lost
 
 
 def log_factorial(count: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.family import Eta, Family, NegHessian, Terms
+from lrreport.engine.links import EXP_RANGE
 
 _FAR = 1e10  # stands for the infinite thresholds at the two ends
 
@@ -62,14 +63,9 @@ class Cumulative(Categorical):
     """
 
     def terms(self, y: Array, eta: Eta) -> Terms:
-        assert self.link.logs is not None
         upper, lower = (edge - eta[0] for edge in self._edges(y, eta))
-        (up_to, above, top), (below, from_here, bottom) = self.link.logs(upper), self.link.logs(lower)
-        # F(u) − F(l) = F(u)(1 − F(l)) − F(l)(1 − F(u)), which keeps its digits in both tails.
-        value = up_to + from_here
-        value = value + np.log(-np.expm1(below + above - value))
-        rise, fall = np.exp(top - value), np.exp(bottom - value)
-        top_bend, bottom_bend = rise * (rise - self.link.bend(upper)), fall * (fall + self.link.bend(lower))
+        between = _between_logistic if self.link.name == "logit" else self._between
+        value, rise, fall, top_bend, bottom_bend = between(upper, lower)
         shared = -rise * fall
         top_shift, bottom_shift = -top_bend - shared, -bottom_bend - shared
         score, neg_hessian = [fall - rise], {(0, 0): -top_shift - bottom_shift}
@@ -81,6 +77,16 @@ class Cumulative(Categorical):
             if k > 1:
                 neg_hessian[k - 1, k] = under * shared
         return Terms(value, score, neg_hessian)
+
+    def _between(self, upper: Array, lower: Array) -> tuple[Array, ...]:
+        """log(F(u) − F(l)); the sizes of its slopes in u and in l; and minus its second derivative in each."""
+        assert self.link.logs is not None
+        (up_to, above, top), (below, from_here, bottom) = self.link.logs(upper), self.link.logs(lower)
+        # F(u) − F(l) = F(u)(1 − F(l)) − F(l)(1 − F(u)), which keeps its digits in both tails.
+        value = up_to + from_here
+        value = value + np.log(-np.expm1(below + above - value))
+        rise, fall = np.exp(top - value), np.exp(bottom - value)
+        return value, rise, fall, rise * (rise - self.link.bend(upper)), fall * (fall + self.link.bend(lower))
 
     def _edges(self, y: Array, eta: Eta) -> tuple[Array, Array]:
         """The thresholds above and below each row's category."""
@@ -116,6 +122,16 @@ class Cumulative(Categorical):
     def predictors_for(self, chances: Array) -> list[Array]:
         first, *others = self.link.apply(chances.cumsum(axis=0)[:-1])
         return [-first, *(distance - first for distance in others)]
+
+
+def _between_logistic(upper: Array, lower: Array) -> tuple[Array, ...]:
+    """As `Cumulative._between`, with a third of the work: F(u) − F(l) is F(u) F(−l) / (1 + g), for g = 1/(eᵘ⁻ˡ − 1)."""
+    narrow = 1 / np.expm1(np.minimum(upper - lower, EXP_RANGE))  # g
+    high, low = (np.exp(-np.minimum(np.abs(edge), EXP_RANGE)) for edge in (upper, lower))
+    top, bottom, wider = 1 / (1 + high), 1 / (1 + low), 1 + narrow
+    value = np.minimum(upper, 0) - np.maximum(lower, 0) + np.log(top * bottom / wider)
+    rise, fall = top * np.maximum(high, upper < 0) + narrow, bottom * np.maximum(low, lower > 0) + narrow
+    return value, rise, fall, high * top**2 + narrow * wider, low * bottom**2 + narrow * wider
 
 
 @dataclass(frozen=True, eq=False)
