@@ -229,7 +229,7 @@ class _Rows:
         """As in R, an interval holds its upper limit unless `right=FALSE`. A value outside them all is an error."""
         breaks, labels, right = _cut_arguments(call)
         values = self.numbers(call.arguments[0])
-        values = reduce(rounding.snapped, breaks, values)
+        values = reduce(rounding.snapped_to, breaks, values)
         codes = np.searchsorted(breaks, values, side="left" if right else "right") - 1
         outside = (codes < 0) | (codes >= len(labels))
         if (faulty := outside & ~np.isnan(values) & self.needed).any():
@@ -294,7 +294,9 @@ def _between_factors(sign: str, first: pd.Categorical, second: pd.Categorical, n
 
 
 def _between_numbers(sign: str, first: Floats, second: Floats | np.float64) -> BooleanArray:
-    return BooleanArray(_COMPARISONS[sign](rounding.snapped(first, second), second), np.isnan(first) | np.isnan(second))
+    return BooleanArray(
+        _COMPARISONS[sign](rounding.snapped_to(first, second), second), np.isnan(first) | np.isnan(second)
+    )
 
 
 def _standardised(values: Floats) -> Floats:

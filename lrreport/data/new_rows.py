@@ -47,10 +47,10 @@ def new_rows(
                 raise wrong("The model reads this column, and it is not there.", suggestion(name, table.names))
             frame[name] = _as_fitted(fitted, name, cells, is_group=name in groups)
     problems.raise_any()
-    return distinct_rows(fitted, frame[[name for name in names if name in frame]])
+    return without_repeats(fitted, frame[[name for name in names if name in frame]])
 
 
-def distinct_rows(fitted: AnalysisSet, frame: pd.DataFrame) -> tuple[AnalysisSet, Array]:
+def without_repeats(fitted: AnalysisSet, frame: pd.DataFrame) -> tuple[AnalysisSet, Array]:
     places = np.zeros(len(frame), int)
     if frame.shape[1]:
         places = frame.groupby([*frame], observed=True).ngroup().fillna(-1).to_numpy(int)

@@ -17,7 +17,7 @@ def is_close(first: ArrayLike, second: ArrayLike) -> NDArray[np.bool_]:
         return np.abs(np.subtract(first, second)) <= np.minimum(_RELATIVE * np.abs(second), _ABSOLUTE)
 
 
-def snapped(values: ArrayLike, targets: ArrayLike) -> Floats:
+def snapped_to(values: ArrayLike, targets: ArrayLike) -> Floats:
     """The values, with each that is close to its target replaced by it."""
     return np.where(is_close(values, targets), targets, values)
 
@@ -28,7 +28,7 @@ def add(first: Floats, second: Floats) -> Floats:
 
 
 def floor(values: Floats) -> Floats:
-    return np.floor(snapped(values, np.rint(values)))
+    return np.floor(snapped_to(values, np.rint(values)))
 
 
 def round_half_away(values: Floats, digits: Floats | float = 0.0) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lrreport.data.levels import text_of
-from lrreport.data.rounding import snapped
+from lrreport.data.rounding import snapped_to
 from lrreport.errors import listing
 from lrreport.plan.dates import iso_date
 from lrreport.plan.schema import Column, Model
@@ -67,9 +67,9 @@ def column_rules(column: Column, identifies: bool) -> Iterator[Rule]:
         yield COUNT
     written = iso_date if column.type == "date" else text_of
     if (least := column.min) is not None:
-        yield Rule(lambda values: snapped(values, least) < least, f"at least {written(least)}", written=written)
+        yield Rule(lambda values: snapped_to(values, least) < least, f"at least {written(least)}", written=written)
     if (most := column.max) is not None:
-        yield Rule(lambda values: snapped(values, most) > most, f"at most {written(most)}", written=written)
+        yield Rule(lambda values: snapped_to(values, most) > most, f"at most {written(most)}", written=written)
     if column.levels:
         yield level_rule(column.levels)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, spans
 from lrreport.design.coding import Evaluator
 from lrreport.design.matrix import Design, build_design
 from lrreport.errors import listing, wrong
@@ -66,9 +66,8 @@ class Grouping:
     @cached_property
     def transform(self) -> Array:
         """Takes effects in `basis` to the named ones."""
-        transform, first = np.zeros((len(self.basis), len(self.basis))), 0
-        for design, *_ in self._pieces:
-            block = slice(first, first := first + design.rank)
+        transform, designs = np.zeros((len(self.basis), len(self.basis))), [design for design, *_ in self._pieces]
+        for block, design in zip(spans(design.rank for design in designs), designs, strict=True):
             transform[block, block] = design.transform
         return transform
 

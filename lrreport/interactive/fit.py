@@ -178,7 +178,7 @@ class Fit(Linked, record.Fit):
         self, new_data: Table | None, *, with_groups: bool, with_weights: bool = False
     ) -> "tuple[AnalysisSet, Array, pd.Index]":
         """The distinct rows, each given row's place among them, and the given rows' labels."""
-        from lrreport.data.new_rows import distinct_rows, new_rows
+        from lrreport.data.new_rows import new_rows, without_repeats
         from lrreport.inference.predictions import columns_to_predict
 
         model = self._fitted.assembled
@@ -186,7 +186,7 @@ class Fit(Linked, record.Fit):
         names = list(dict.fromkeys([*names, *(groups if with_groups else ())]))
         if new_data is None:
             rows = rows.repeated("a prediction for each of them")
-            return *distinct_rows(rows, rows.frame[names]), self._session.index_of(rows)
+            return *without_repeats(rows, rows.frame[names]), self._session.index_of(rows)
         given = as_frame(new_data, "new_data")
         return *new_rows(rows, given, names, groups), given.index
 

@@ -14,6 +14,7 @@ from lrreport.arrays import Array, distinct_rows, snapped
 from lrreport.engine.model import Sample
 from lrreport.engine.survival.censoring import product_limit
 from lrreport.engine.survival.cox import PartialLikelihood
+from lrreport.engine.survival.risk_sets import last_slots
 
 _MOST_CELLS = 200_000  # kinds of row times ties
 
@@ -52,11 +53,10 @@ def counted_lives(models: Sequence[PartialLikelihood], theta: Array) -> tuple[li
     assert copies is not None
     lines = [line for model in models for line in (*model.basis, model.predictors[0].offset)]
     first, kinds = distinct_rows(np.column_stack(np.broadcast_arrays(*lines, source.groups, entered)))
-    ends, last = np.unique(left[own > 0]), np.zeros(source.groups.max() + 1, dtype=np.intp)
+    ends = np.unique(left[own > 0])
     if len(first) * len(ends) > _MOST_CELLS:
         return None
-    np.maximum.at(last, source.groups, left)
-    start, stop = entered[first, None], last[source.groups[first], None]
+    start, stop = entered[first, None], last_slots(source.observed, source.groups)[first, None]
     possible, lost = (start < ends) & (ends <= stop), (left > entered) & (own == 0)
 
     def tally(rows: Array) -> Array:

@@ -13,7 +13,7 @@ from lrreport.engine.newton import Derivatives
 from lrreport.engine.predictor import CrossProduct, Predictor
 from lrreport.engine.separation import Separation
 from lrreport.engine.survival.censoring import FollowUp
-from lrreport.engine.survival.risk_sets import ENTERED, LEFT, OWN, RiskSets
+from lrreport.engine.survival.risk_sets import ENTERED, LEFT, OWN, RiskSets, last_slots
 from lrreport.engine.survival.subdistribution import Retained, SubdistributionSets
 
 _FEWEST_EVENTS = 10
@@ -211,12 +211,10 @@ class PartialLikelihood(Model):
     def _watched(self) -> tuple[FollowUp, Array, Array]:
         """The censoring distribution, the last slot of each row's group, and the end of each slot's tie, or 0."""
         entered, left, own = self.observed.T
-        last = np.zeros(self._group_count, dtype=np.intp)
-        np.maximum.at(last, self.groups, left)
         tie_ends = np.zeros(own.max() + 2, dtype=np.intp)
         tie_ends[own] = left * (np.bincount(left, own > 0)[left] > 1)
         ever = left > entered
-        return FollowUp(entered, left, ever & (own == 0)), last[self.groups], tie_ends
+        return FollowUp(entered, left, ever & (own == 0)), last_slots(self.observed, self.groups), tie_ends
 
     def simulate(self, theta: Array, rng: np.random.Generator, count: int) -> Array:
         return self.draw(*self.baseline_hazard(theta, Sample(self.observed[None])), rng, count)

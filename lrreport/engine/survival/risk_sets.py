@@ -43,6 +43,13 @@ def owners_of(y: Array) -> Array:
     return np.repeat(order, np.diff(y[order, OWN], prepend=0))
 
 
+def last_slots(y: Array, groups: Array) -> Array:
+    """For each row, the last slot in which any row of its group is at risk."""
+    last = np.zeros(groups.max() + 1, dtype=np.intp)
+    np.maximum.at(last, groups, y[:, LEFT])
+    return last[groups]
+
+
 def linked_groups(y: Array) -> Array:
     """Number the groups of rows that are linked by sharing risk sets. A row that is never at risk is alone.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.survival.censoring import product_limit
-from lrreport.engine.survival.risk_sets import LEFT, OWN, RiskSets, collect, owners_of, time_keys
+from lrreport.engine.survival.risk_sets import LEFT, OWN, RiskSets, collect, last_slots, owners_of, time_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +25,14 @@ class Retained:
     @classmethod
     def of(cls, y: Array, strata: Array, exit: Array, competing: Array, weights: Array | None) -> "Retained":
         (keys,), event, rows = time_keys(strata, exit), y[:, OWN] > 0, np.flatnonzero(competing)
-        starts, last = np.full(strata.max() + 1, keys.max()), np.zeros(strata.max() + 1, dtype=np.intp)
+        starts, last = np.full(strata.max() + 1, keys.max()), last_slots(y, strata)
         np.minimum.at(starts, strata, keys)
-        np.maximum.at(last, strata, y[:, LEFT])
         censored = ~event & ~competing
         # An event hides any censoring at its own time.
         times, shares, _ = product_limit(starts[strata] - 1.0, keys - 0.5 * ~censored, censored, weights)
         logs = np.r_[0, np.cumsum(np.log(np.maximum(1 - shares, 1e-12)))]
         watched = np.exp(logs[np.searchsorted(times, keys)] - logs[np.searchsorted(times, starts)][strata])
-        return cls(rows, y[rows, LEFT] + 1, last[strata[rows]], 1 / watched[rows], np.r_[0, watched[owners_of(y)]])
+        return cls(rows, y[rows, LEFT] + 1, last[rows], 1 / watched[rows], np.r_[0, watched[owners_of(y)]])
 
     def extended(self, y: Array) -> Array:
         """The response in which they are at risk to the end."""

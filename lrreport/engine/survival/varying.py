@@ -19,7 +19,7 @@ from lrreport.engine.newton import Derivatives
 from lrreport.engine.predictor import Predictor
 from lrreport.engine.separation import Separation, flat_directions
 from lrreport.engine.survival.cox import PartialLikelihood
-from lrreport.engine.survival.risk_sets import ENTERED, LEFT, OWN
+from lrreport.engine.survival.risk_sets import ENTERED, LEFT, OWN, last_slots
 from lrreport.engine.survival.subdistribution import Retained
 
 _SLOTS_A_KIND = 4  # a kind's running sums cost about as much as this many slots against all the rows
@@ -133,9 +133,8 @@ class VaryingEffects(PartialLikelihood):
     def _spans(self) -> tuple[Array, Array, Array]:
         """A row of each row's group that was at risk from its start; and the slots before and at the end of it."""
         order = np.lexsort((self.observed[:, ENTERED], self.groups))
-        leaders, last = order[np.diff(self.groups[order], prepend=-1) > 0], np.zeros(self.groups.max() + 1, dtype=int)
-        np.maximum.at(last, self.groups, self.observed[:, LEFT])
-        return leaders[self.groups], self.observed[leaders, ENTERED][self.groups], last[self.groups]
+        leaders = order[np.diff(self.groups[order], prepend=-1) > 0][self.groups]
+        return leaders, self.observed[leaders, ENTERED], last_slots(self.observed, self.groups)
 
     def like_observed(self, y: Array, slots: int) -> Array:
         """(members, slots): the observed slot whose time each event takes.

@@ -72,7 +72,7 @@ def libraries(measured: Measured, groups: Grouping) -> Libraries:
     if (found := _components(np.log2(values + 1) if measured.counts else values)) is None:
         return record
     scores, explained = found
-    covariates = columns_in(*(node for term in model.spec.formula.terms for node in term))
+    covariates = columns_in(*model.spec.formula.variables)
     return Libraries(
         **dict(record)
         | {
