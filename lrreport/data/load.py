@@ -13,11 +13,7 @@ from lrreport.data.validate import model_problems
 from lrreport.errors import Problems
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.schema import Column, source_key
-from lrreport.plan.usage import (
-    censored_times,
-    grouping_of,
-    stack_column,
-)
+from lrreport.plan.usage import censored_times, grouping_of, stack_column
 from lrreport.results.data import RowStep
 
 
