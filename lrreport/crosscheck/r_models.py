@@ -64,7 +64,9 @@ def takes_counts(model: schema.Model) -> bool:
     """Whether R's weights are frequencies. They are precisions in a continuous family, and no basis heeds them."""
     learns = has_call(LEARNERS, *model.formula.variables, *model.formula.offsets)
     discrete = model.family in ("binomial", "poisson", "quasibinomial", "quasipoisson", "negative_binomial", "ordinal")
-    return discrete and not (learns or model.precision or is_dependent(model))
+    is_grouped = getattr(model.formula.response, "function", None) == "cbind"
+    by_breslow = model.family == "cox" and model.ties == "breslow"  # by Efron's rule R counts a weighted row once
+    return (discrete or by_breslow) and not (learns or model.precision or (model.random and is_grouped))
 
 
 def needs_mmrm(model: schema.Model) -> bool:

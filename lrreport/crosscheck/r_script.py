@@ -154,13 +154,11 @@ class CrossCheck:
 def _is_counted(spec: schema.Comparison, comparison: Comparison, models: list[schema.Model], dataset: Dataset) -> bool:
     """Whether the script fits a frequency table with its counts as weights."""
     is_large = all(model.frequency for model in models) and (comparison.rows or 0) > _QUICKLY_REPEATED
-    obstacle = comparison.unit or obstacle_in_models(dataset, models) or obstacle_in_analysis(spec)
-    by_tables = (
-        spec.calibration == "cmh"
-        or comparison.relation != "nested"
-        or any(each.interval for each in spec.contrasts.values())
+    obstacle = obstacle_in_models(dataset, models) or obstacle_in_analysis(spec)
+    by_tables = spec.calibration in ("cmh", "logrank") or any(each.interval for each in spec.contrasts.values())
+    return (
+        is_large and not (obstacle or by_tables or comparison.relation != "nested") and all(map(takes_counts, models))
     )
-    return is_large and not (obstacle or by_tables) and all(map(takes_counts, models))
 
 
 def _objection(

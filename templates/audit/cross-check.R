@@ -179,6 +179,8 @@ by_ml <- function(fit) {
 # fit starts from one whose weights average one.
 counted <- function(d, call) {
   call <- substitute(call)
+  call$weights <- quote(.copies)
+  if (deparse(call[[1]]) %in% c("coxph", "lme4::glmer")) return(eval(call, parent.frame()))
   call$weights <- quote(.copies / mean(.copies))
   rough <- suppressWarnings(eval(call, parent.frame()))
   call$weights <- quote(.copies)
@@ -200,7 +202,7 @@ log_likelihood <- function(fit) {
     # With quadrature, lme4 leaves out the log-likelihood of the saturated model.
     y <- lme4::getME(fit, "y")
     n <- weights(fit)
-    saturated <- if (family(fit)$family == "poisson") dpois(y, y, log = TRUE) else dbinom(round(n * y), n, y, log = TRUE)
+    saturated <- if (family(fit)$family == "poisson") n * dpois(y, y, log = TRUE) else dbinom(round(n * y), n, y, log = TRUE)
     return(as.numeric(logLik(fit)) + sum(saturated))
   }
   as.numeric(logLik(fit))
@@ -250,8 +252,9 @@ glmer_covariance <- function(fit) {
 
 # The bias-reduced sandwich of Bell and McCaffrey (2002), for a generalised linear model.
 cr2 <- function(fit, unit) {
-  x <- model.matrix(fit)[, !is.na(coef(fit)), drop = FALSE] * sqrt(fit$weights / copies(d))
-  errors <- fit$residuals * sqrt(fit$weights) # times the root of a row's copies, each of which is a unit
+  apart <- if (identical(unit, seq_len(nrow(d)))) copies(d) else 1 # where no unit is named, each copy of a row is one
+  x <- model.matrix(fit)[, !is.na(coef(fit)), drop = FALSE] * sqrt(fit$weights / apart)
+  errors <- fit$residuals * sqrt(fit$weights)
   bread <- summary.glm(fit)$cov.unscaled
   scores <- lapply(split(seq_along(errors), unit, drop = TRUE), function(rows) {
     own <- x[rows, , drop = FALSE]

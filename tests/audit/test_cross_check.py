@@ -127,6 +127,10 @@ def test_the_r_script_weights_a_large_table_by_its_counts(tmp_path, rscript):
     pairs |= {
         "rate": ("poisson", "spread ~ offset(log(exposure))"),
         "grouped": ("binomial", "cbind(count, spread) ~ x"),
+        "mixed": ("binomial", "event ~ x + (1 | site)"),
+        "mixed counts": ("poisson", "spread ~ x + (1 | site)"),
+        "clustered": ("poisson", "spread ~ x"),
+        "breslow": ("cox", "Surv(time, died) ~ x"),
     }
     for name, (family, formula) in pairs.items():
         models = {f"{name} 0": formula, f"{name} 1": f"{formula} + arm"}
@@ -134,6 +138,9 @@ def test_the_r_script_weights_a_large_table_by_its_counts(tmp_path, rscript):
         contrasts = {"effect": {"compare": {"arm": ["drug", "control"]}}}
         plan["comparisons"][name] = {"models": list(models), "contrasts": contrasts}
     plan["comparisons"]["rate"]["calibration"] = "robust"
+    plan["datasets"], plan["comparisons"]["clustered"]["data"] = {"sites": plan["data"] | {"unit": "site"}}, "sites"
+    for key in ("breslow 0", "breslow 1"):
+        plan["models"][key]["ties"] = "breslow"
     plan["settings"] = {"replicates": 0, "diagnostics": False}
     check = CrossCheck(load_plan(plan), lrreport.run(plan, jobs=1), Inputs(), {plan["data"]["file"]: "a.csv"})
     write_files(tmp_path, {"cross-check.txt": check.script()} | check.extracts)
@@ -145,6 +152,10 @@ def test_the_r_script_weights_a_large_table_by_its_counts(tmp_path, rscript):
         "rate +effect: all, SE",
         "grouped +effect: all, SE",
         "trial +effect: all",
+        "mixed +G2",
+        "mixed counts +G2",
+        "clustered +effect: all, SE",
+        "breslow +G2",
     ):
         assert re.search(rf"{right} .* TRUE", done.stdout), right
     assert "too many" in check.left_out["comparisons.gamma"]
