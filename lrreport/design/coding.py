@@ -92,9 +92,11 @@ class Coding:
     function of `elapsed()` alone.
     """
 
-    def __init__(self, formula: Formula, frame: pd.DataFrame, absorbed: bool = False) -> None:
+    def __init__(
+        self, formula: Formula, frame: pd.DataFrame, absorbed: bool = False, evaluator: Evaluator | None = None
+    ) -> None:
         self.formula = formula
-        self.evaluator = Evaluator()
+        self.evaluator = evaluator or Evaluator()
         self._variables = dict.fromkeys(node for term in formula.terms for node in term)
         values = {node: self.evaluator.values(node, frame) for node in self._variables}
         self.levels = {node: _present(value) for node, value in values.items() if isinstance(value, pd.Categorical)}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lrreport.arrays import Array, pieces, sum_by, upper_triangle
 from lrreport.design.centring import Centring, centring
-from lrreport.design.coding import Coding, Column
+from lrreport.design.coding import Coding, Column, Evaluator
 from lrreport.design.linear import solutions
 from lrreport.errors import listing, wrong
 from lrreport.factored import Factored, Lines, dense
@@ -119,9 +119,14 @@ class Design:
 
 
 def build_design(
-    formula: Formula, frame: pd.DataFrame, restrictions: Sequence[Node] = (), absorbed: Array | None = None
+    formula: Formula,
+    frame: pd.DataFrame,
+    restrictions: Sequence[Node] = (),
+    absorbed: Array | None = None,
+    evaluator: Evaluator | None = None,
 ) -> Design:
-    coding = Coding(formula, frame, absorbed is not None)
+    """Any knots that `evaluator` has learnt already are kept."""
+    coding = Coding(formula, frame, absorbed is not None, evaluator)
     if not restrictions and absorbed is None and (design := _of_many_levels(coding, frame)):
         return design
     matrix, stated = coding.matrix(frame), coding.offset(frame)

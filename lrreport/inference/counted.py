@@ -6,13 +6,14 @@ part or calibration has its rows repeated, which is always right.
 
 from collections.abc import Iterable
 
+from lrreport.data.analysis_set import CHECKED_COPIES
 from lrreport.data.dataset import Dataset
 from lrreport.plan import schema
 from lrreport.plan.combinations import parts_of, words_of
 
 _PARTS = {
     "zeros", "dispersion formula", "unusual link", "other link", "categories", "shape", "no likelihood", "censoring",
-    "effects", "scale effects", "reml", "firth", "risk sets", "subdistribution",
+    "effects", "scale effects", "reml", "firth", "risk sets", "subdistribution", "elapsed",
 }  # fmt: skip
 _CALIBRATIONS = ("auto", "chi2", "f", "score", "wald", "robust", "mixture", "bootstrap", "cmh", "logrank", "vuong")
 
@@ -29,6 +30,8 @@ def obstacle_in_models(dataset: Dataset, models: Iterable[schema.Model]) -> str 
     for model in models:
         if part := next((part for part in parts_of(model) if part not in _PARTS), None):
             return words_of(part)
+        if model.formula.varying and model.frequency and dataset.frame[model.frequency].sum() <= CHECKED_COPIES:
+            return words_of("elapsed")  # which is simulated only from repeated rows, and so few are affordable
         if model.sampling_weights:
             return "`sampling_weights`"
     return "`sampling_strata`" if dataset.spec.sampling_strata else None

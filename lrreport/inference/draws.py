@@ -57,7 +57,7 @@ def draws_from(models: Sequence[Assembled], theta: Array) -> Draws:
     rows = models[0].rows
     if not rows.is_counted:
         return plain_draws(tuple(each.model for each in models), theta)
-    if together := _together(models, theta):
+    if together := takes_counts(models) and _together(models, theta):
         return together
 
     def repeated() -> tuple[tuple[Model, ...], Draw]:
@@ -65,6 +65,15 @@ def draws_from(models: Sequence[Assembled], theta: Array) -> Draws:
         return plain_draws(_on(models, every), theta).build()
 
     return Draws(sum(each.model.cost for each in models) * rows.count / len(rows), repeated, rows.count)
+
+
+def takes_counts(models: Sequence[Assembled]) -> bool:
+    """Whether the first model's copies can be drawn together, so long as their possible values are not too many."""
+    if models[0].spec.traits.has_risk_sets:
+        return not any(each.effects for each in models)
+    return models[0].family.discrete or all(
+        each.spec.family == "gaussian" and not each.spec.is_censored for each in models
+    )
 
 
 def drawn_eta(model: Assembled, theta: Array, rng: np.random.Generator, count: int) -> list[Array]:
@@ -114,18 +123,16 @@ def _together(models: Sequence[Assembled], theta: Array) -> Draws | None:
         from lrreport.engine.survival.counted_draws import counted_lives
 
         plain = [cast("PartialLikelihood", each.model.given_effects) for each in models]
-        lives = None if any(each.effects for each in models) else counted_lives(plain, theta)
+        lives = counted_lives(plain, theta)
         return _ready(_penalised_as(models, lives[0]), lives[1].draw) if lives else None
-    if not (source.family.discrete or family == "gaussian"):
-        return None
     source = source.on(rows := _merged(models))
-    if all(each.spec.family == family and not (each.zeros or each.spec.is_censored) for each in models):
+    if all(each.spec.family == family and not each.zeros for each in models):
         if family in ("binomial", "poisson"):
             return _ready(_on(models, rows), partial(_totals, source, theta))
         if family == "gaussian":
             twice = rows.take(np.tile(np.arange(len(rows)), 2))
             return _ready(_on(models, twice), partial(_spreads, source, theta))
-    if not source.family.discrete or (possible := _possible_values(source, theta)) is None:
+    if (possible := _possible_values(source, theta)) is None:
         return None
     return _ready(_on(models, rows.take(np.nonzero(possible)[0])), partial(_shared_out, source, theta, possible))
 

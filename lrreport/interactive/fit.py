@@ -172,6 +172,8 @@ class Fit(Linked, record.Fit):
     def _row_by_row(self) -> "Fitted":
         """With a row for each copy by a frequency, however many they are."""
         fit = self._fitted
+        if "simulation" in fit.model.lacks:  # it has no value for a row, and on other rows would be a plain Cox model
+            return fit
         return fit.on(fit.assembled.rows.repeated("a value for each of them"))
 
     def _rows(

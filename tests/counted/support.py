@@ -5,6 +5,7 @@ import re
 from pytest import approx
 
 from lrreport.data import analysis_set
+from lrreport.inference import counted as counted_analyses
 
 # What rests on random numbers, or on where an optimiser stopped.
 UNMATCHED = re.compile(r"\.adequacy\.(residuals|simulated\.(y|lower|upper))|\.cross_check\..*difference|\.curve\.[xy]")
@@ -26,6 +27,7 @@ def both_ways(monkeypatch, analyse):
     with monkeypatch.context() as patch:
         patch.setattr(analysis_set, "FEW_COPIES", 0)
         patch.setattr(analysis_set, "REPEATED_ROWS", 0)  # so that repeating would be an error
+        patch.setattr(counted_analyses, "CHECKED_COPIES", 0)
         counted = analyse()
     return counted, analyse()
 

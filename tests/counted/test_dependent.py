@@ -36,6 +36,8 @@ COMPARISONS = {
     "Breslow": (f"{LIFE} ~ x + strata(site)", "arm", "cox", {"ties": "breslow"}),
     "late entry": ("Surv(late, time + late, died) ~ x", "arm", "cox", CURVES | {"calibration": "robust"}),
     "clustered Cox": (f"{LIFE} ~ x", "arm", "cox", CURVES | UNIT),
+    "spline of time": (f"{LIFE} ~ x + arm", "arm:ns(elapsed(), df=2)", "cox", {}),
+    "periods": (f"{LIFE} ~ x + strata(site)", "x:I(elapsed() > 8)", "cox", {"ties": "breslow"}),
     "log-rank": (f"{LIFE} ~ strata(site)", "arm", "cox", {"calibration": "logrank"}),
     "monotone": ("Surv(time, apart) ~ x", "arm", "cox", {}),
     "frailty": (f"{LIFE} ~ {REGION}", "arm", "cox", QUICK | {"calibration": "robust"}),

@@ -141,7 +141,7 @@ class VaryingEffects(PartialLikelihood):
 
         Events that were simulated under proportional hazards have only an order, and take that of the same rank.
         """
-        if self.retained:  # nothing is simulated
+        if self.retained or self.copies is not None:  # nothing is simulated
             return np.broadcast_to(np.arange(slots), (len(y), slots))
         (leader, before, last), like = self._spans, np.zeros((len(y), slots), dtype=np.intp)
         own = y[..., _WHEN] if y.shape[-1] > _WHEN else before + y[..., LEFT] - y[:, leader, ENTERED]

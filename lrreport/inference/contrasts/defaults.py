@@ -115,10 +115,12 @@ def _typical_times(model: Assembled) -> list[float]:
     assert isinstance(timed, Timed)
     times = pd.DataFrame({ELAPSED_COLUMN: timed.times.lower[timed.times.exact]})
     nodes = dict.fromkeys(node for term in model.spec.formula.varying for node in term if reads_time(node))
-    periods = times[ELAPSED_COLUMN].groupby(list(np.vstack([coding.values(node, times) for node in nodes])))
-    if periods.ngroups <= _MOST_PERIODS:
-        return sorted(time for time in periods.quantile(0.5, interpolation="higher") if time > 0)
-    return list(dict.fromkeys(float(f"{time:.2g}") for time in times[ELAPSED_COLUMN].quantile([0.1, 0.5, 0.9]) if time))
+    periods = times.groupby(list(np.vstack([coding.values(node, times) for node in nodes]))).indices.values()
+    exits, copies = times[ELAPSED_COLUMN].to_numpy(), timed.times.copies[timed.times.exact]
+    if len(periods) <= _MOST_PERIODS:
+        middles = (float(quantiles(exits[own], copies[own], [0.5], "higher")[0]) for own in periods)
+        return sorted(time for time in middles if time > 0)
+    return list(dict.fromkeys(float(f"{time:.2g}") for time in quantiles(exits, copies, [0.1, 0.5, 0.9]) if time))
 
 
 def _measures(model: Assembled) -> dict[str, Keys]:

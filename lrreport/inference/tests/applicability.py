@@ -3,11 +3,13 @@
 from typing import get_args
 
 from lrreport.errors import InputError, listing
+from lrreport.inference.draws import takes_counts
 from lrreport.inference.nesting.structure import spans_units
 from lrreport.inference.pair import Pair
 from lrreport.inference.tests.allocation import allocation_of
 from lrreport.inference.tests.multiway import crossed_ways
 from lrreport.inference.tests.stratified import STRATIFIED, tables_of
+from lrreport.limits import REPEATED_ROWS
 from lrreport.plan.schema import Calibration, Settings
 from lrreport.results.base import Finding
 
@@ -35,6 +37,8 @@ def objection(pair: Pair, test: str, settings: Settings) -> str | None:
     if test == "bootstrap":
         if settings.replicates == 0:
             return "replicates: 0 turns simulation off"
+        if larger.rows.is_counted and larger.rows.count > REPEATED_ROWS and not takes_counts((pair.smaller, larger)):
+            return f"this response is simulated row by row, and the limit is {REPEATED_ROWS:,} rows"
         return "the model cannot be simulated" if "simulation" in lacks else None
     if nesting.df is None:
         return "a parameter of the larger model has no meaning under the smaller"

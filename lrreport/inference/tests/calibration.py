@@ -106,7 +106,12 @@ def _calibrate_nested(tested: Tested, planned: Calibration, context: Context, pi
     if wanted and "bootstrap" in valid:
         enough = partial(_settles, tested, valid, settings.alpha)
         simulated = simulate_null(
-            tested.fits[0], pair.nesting, context, needed=needed, planned=planned == "bootstrap", enough=enough
+            tested.fits[0],
+            pair.nesting,
+            context,
+            needed=needed,
+            planned=planned == "bootstrap" or valid == {"bootstrap"},
+            enough=enough,
         )
         tested = _checked(tested, simulated, rule, settings.alpha)
     rule = rule or first_rule(_evidence(tested, valid), "simulation")

@@ -27,7 +27,14 @@ from lrreport.models.assembled import Assembled
 from lrreport.models.extension import SAME, Extension
 from lrreport.models.families.timed import Timed, hazard_ratio, stated_time
 from lrreport.models.part import Likelihood, Predicted
-from lrreport.models.predictors.elapsed import HazardAt, check_seen, varying_columns, varying_hazards, with_event_times
+from lrreport.models.predictors.elapsed import (
+    HazardAt,
+    check_seen,
+    counted_event_times,
+    varying_columns,
+    varying_hazards,
+    with_event_times,
+)
 from lrreport.models.response import Response
 from lrreport.plan import schema
 from lrreport.plan.formula import term_name
@@ -81,19 +88,32 @@ class Cox(Timed):
     def _slot_times(self) -> Array:
         return self.times.lower[owners_of(self.response.y)]
 
+    def _at_event_times(self) -> pd.DataFrame:
+        """A counted row has one time for all its copies, so the knots of a spline are learnt apart, from the events."""
+        if not self.rows.is_counted:
+            return with_event_times(self.rows.frame, self._slot_times)
+        times = self.times
+        events = counted_event_times(times.lower[times.exact], times.copies[times.exact], self.rows.count)
+        for node in filter(reads_time, self.spec.formula.variables):
+            self.evaluator.values(node, events)
+        return with_event_times(self.rows.frame, np.unique(self._slot_times))
+
     def base(self, whole: Assembled) -> Likelihood:
         spec, y, frame, source = self.spec, self.response.y, self.rows.frame, self
         self.competing  # noqa: B018 (raises what is wrong with it)
         retained = None if whole.origin else self.retained
         linked = linked_groups(retained.extended(y) if retained else y)
         if not whole.origin and reads_time(*spec.formula.variables):
-            source = replace(self, rows=replace(self.rows, frame=with_event_times(frame, self._slot_times)))
-        design = source.design(whole, "mean", spec.formula, restrictions=spec.restrict, absorbed=linked)
+            source = replace(self, rows=replace(self.rows, frame=self._at_event_times()))
+        design = source.design(
+            whole, "mean", spec.formula, restrictions=spec.restrict, absorbed=linked, evaluator=self.evaluator
+        )
         predictor = _relative(design, whole.origin) if whole.origin else Predictor("mean", design.basis, design.offset)
         model = PartialLikelihood(predictor, y, linked, spec.ties == "efron", retained)
         if spec.formula.varying and not whole.origin:
             columns = varying_columns(design, frame, self._slot_times)
             model = VaryingEffects(predictor, y, linked, spec.ties == "efron", retained, columns)
+            model.lacks |= {"simulation"} if self.rows.is_counted else set()
             check_seen(model, design)
         return Likelihood(self.response, model.family, {"mean": design}, model)
 

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from lrreport.arrays import Array
+from lrreport.data.copies import COPIES
 from lrreport.design.coding import ELAPSED_COLUMN, Part
 from lrreport.design.matrix import Design
 from lrreport.engine.model import Sample
-from lrreport.engine.survival.risk_sets import OWN
+from lrreport.engine.survival.risk_sets import owners_of
 from lrreport.engine.survival.varying import Columns, VaryingEffects
 from lrreport.errors import listing, wrong
 from lrreport.models.assembled import Assembled
@@ -28,6 +29,13 @@ _GOLDEN = (np.sqrt(5) - 1) / 2  # whose multiples, less their whole parts, are a
 def with_event_times(frame: pd.DataFrame, times: Array) -> pd.DataFrame:
     ranks = np.argsort(np.argsort(np.arange(len(frame)) * _GOLDEN % 1))
     return frame.assign(**{ELAPSED_COLUMN: np.sort(times)[ranks * len(times) // len(frame)]})
+
+
+def counted_event_times(times: Array, events: Array, count: float) -> pd.DataFrame:
+    """The `times` of so many `events`, each with the number of `count` rows that `with_event_times` would give it."""
+    order = np.argsort(times)
+    copies = np.diff(np.ceil(np.cumsum(events[order]) * count / events.sum()), prepend=0)
+    return pd.DataFrame({ELAPSED_COLUMN: times[order], COPIES: copies})
 
 
 def varying_columns(design: Design, frame: pd.DataFrame, times: Array) -> Columns:
@@ -56,7 +64,7 @@ def varying_hazards(
 ) -> Array:
     """(rows, times): cumulative hazards. Those of one kind in one stratum are proportional, so one serves for all."""
     _, first, alike = np.unique(model.kind[rows] * (strata.max() + 1) + strata[rows], True, True)
-    slot_strata, leaders = np.sort(strata[sample.y[0, :, OWN] > 0]), rows[first]
+    slot_strata, leaders = strata[owners_of(sample.y[0])], rows[first]
     order = np.argsort(events, kind="stable")
     reached, hazards = np.searchsorted(events[order], times, side="right"), np.empty((len(first), len(times)))
     for piece, steps in model.hazard_steps(theta, sample, leaders):
