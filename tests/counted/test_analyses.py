@@ -110,3 +110,12 @@ def test_validation(table, monkeypatch, tmp_path):
         monkeypatch, lambda: lrreport.compare("binary ~ x", "binary ~ x + arm", table, "binomial", **keys)
     )
     assert_same(*(each.validation for each in found))
+
+
+def test_an_ordered_categorical_states_the_order_of_a_response(table):
+    keys = {"frequency": "n", "replicates": 0, "diagnostics": False, "jobs": 1}
+    words = table.assign(grade=pd.Categorical.from_codes(table.grade, ["none", "mild", "bad", "worst"], ordered=True))
+    found = [lrreport.compare("grade ~ x", "grade ~ x + arm", data, "ordinal", **keys).g2 for data in (words, table)]
+    assert found[0] == approx(found[1])
+    with pytest.raises(lrreport.InputError, match="is not stated"):
+        lrreport.fit("grade ~ x", words.assign(grade=words.grade.cat.as_unordered()), "ordinal")

@@ -129,7 +129,9 @@ class Ordinal(Categories):
         declared, frame = self.rows.dataset.spec.columns, self.rows.frame
         is_cut = isinstance(self._node, Call) and self._node.function == "cut"
         stated = all(
-            frame[name].dtype == float or (name in declared and declared[name].levels)
+            frame[name].dtype == float
+            or getattr(frame[name].dtype, "ordered", False)
+            or (name in declared and declared[name].levels)
             for name in columns_in(self._node)
         )
         numbers = [number_in(label) for label in self.labels]
