@@ -173,13 +173,17 @@ class Frailty(Laplace):
         return self.fixed.constant(theta, sample)
 
     def scores(self, theta: Array, sample: Sample) -> Array:
-        """The plain slopes in the mean give way to Cox's score residuals, which allow for the baseline hazard."""
+        """The plain slopes in the mean give way to Cox's score residuals, which allow for the baseline hazard.
+
+        What the integral adds to them sums to zero, so it acts on columns centred by the expected events. Rows that
+        separation has put out of risk then move no other row's score.
+        """
         slope, *others = self._by_row(theta[None], sample, np.zeros((1, self.effect_count))).slopes
         beta, given = self.at_modes(theta, sample)
         chances, basis, groups = self.fixed.chances(beta[None], given), self.fixed.basis, self.fixed.groups
-        if self.copies is not None:  # the basis is centred over the rows, and not over their copies
-            basis = basis - (sum_by(groups, (basis * self.copies).T).T / np.bincount(groups, self.copies))[:, groups]
-        beyond = slope - chances.sets.events + chances.expected(chances.sets.weight)
+        (expected,) = chances.expected(chances.sets.weight)
+        centres = sum_by(groups, (basis * expected).T).T / np.maximum(np.bincount(groups, expected), 1e-300)
+        basis, beyond = basis - centres[:, groups], slope - chances.sets.events + expected
         return np.vstack([self.fixed.scores(beta, given).T + basis * beyond, *others]).T
 
     def information_roots(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
