@@ -210,7 +210,8 @@ def standard_errors(information: Array, gradients: Array) -> Array:
 def inverse_root(information: Array, blocks: Sequence[slice], *, absolute: bool = False) -> Array:
     """A matrix R with R Rᵀ the inverse of `information`. A direction with no information gets a vast variance.
 
-    Away from a maximum some eigenvalues can be negative. With `absolute` they count by their size.
+    Eigenvalues can be negative away from a maximum, and by rounding error where a parameter has run off to infinity.
+    With `absolute` they count by their size, so that such an error is not magnified into the other variances.
     """
     scale = _block_scale(information, blocks)
     values, vectors = np.linalg.eigh(information * scale[..., :, None] * scale[..., None, :])

@@ -126,7 +126,7 @@ class Fitted:
 
     @cached_property
     def covariance(self) -> Array:
-        root = inverse_root(self.information, list(self.model.blocks.values()))
+        root = inverse_root(self.information, list(self.model.blocks.values()), absolute=True)
         root[self.assembled.mean_places] *= np.sqrt(self.scale)
         covariance, criterion = root @ root.T, self.assembled.criterion
         if criterion.is_kenward_roger and (rule := criterion.small_sample(self.assembled, self.theta)):

@@ -1,8 +1,11 @@
 """The quicker routes for random slopes and for large crossed models give what the general ones give."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 from lrreport.engine.mixed import linear
 from lrreport.engine.mixed.factor import ColumnSums
@@ -63,3 +66,21 @@ def test_a_costly_crossed_fit_reaches_the_same_maximum(terms, estimation, monkey
     assert spared.maximum == pytest.approx(exact.maximum, abs=1e-5)
     assert spared.theta[:2] == pytest.approx(exact.theta[:2], abs=1e-4)
     assert spared.covariance[:2, :2] == pytest.approx(exact.covariance[:2, :2], rel=2e-3)
+
+
+@pytest.mark.parametrize("log_dispersion", [-24, -26, -28, -30])
+def test_a_dispersion_at_its_limit_leaves_the_standard_errors_of_the_poisson(log_dispersion):
+    formula = "count ~ x + (1 + x | patient)"
+    steady = DATA.assign(count=np.random.default_rng(1).binomial(40, special.expit(DATA.y / 4 - 1)))
+    limit, fit = (fitted(model(formula, family), steady) for family in ("poisson", "negative_binomial"))
+    assert fit.loglik == pytest.approx(limit.loglik, abs=1e-6)
+    fit = replace(fit, theta=np.insert(limit.theta, 2, log_dispersion))
+    assert fit.covariance[:2, :2] == pytest.approx(limit.covariance[:2, :2], rel=1e-5)
+
+
+def test_separation_in_a_frailty_model_leaves_the_scores_of_the_other_rows():
+    rng, spared = np.random.default_rng(1), DATA.patient.isin(DATA.patient.unique()[:4]) & (DATA.x > 0)
+    data = DATA.assign(t=rng.exponential(np.exp(DATA.y)), died=1 - spared, spared=1 * spared)
+    whole = fitted(model("Surv(t, died) ~ x + spared + (1 | patient)", "cox"), data)
+    (direction,) = whole.separation["mean"].free.T
+    assert np.abs(whole.model.scores(whole.theta, whole.sample) @ direction).max() < 1e-6

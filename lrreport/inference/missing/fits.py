@@ -104,7 +104,7 @@ class _Responses(Batch):
         information = (
             np.array([rule.information for rule in rules]) if rules else model.informations(theta, self.sample)
         )
-        root, mean = inverse_root(information, list(model.blocks.values())), model.blocks["mean"]
+        root, mean = inverse_root(information, list(model.blocks.values()), absolute=True), model.blocks["mean"]
         covariance = root @ root.mT
         covariance[:, mean, mean] += np.array([rule.inflation for rule in rules]) if rules else 0
         return Variances(covariance, np.ones(len(theta)))

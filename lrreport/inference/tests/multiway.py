@@ -170,6 +170,6 @@ def robust_variance(fit: Fitted, blocks: Array, ways: Ways = ()) -> Sandwich | M
     """By `ways`; else by the crossed factors, if there are any; else by the independent blocks."""
     if not (ways := ways or crossed_ways(fit.assembled)):
         return sandwich(fit.assembled, fit.theta, blocks, known=fit.information)
-    lines, root = WorkingRegression(fit), inverse_root(fit.information, list(fit.model.blocks.values()))
+    lines, root = WorkingRegression(fit), inverse_root(fit.information, list(fit.model.blocks.values()), absolute=True)
     rows, beyond = (lines.by(ROWS), []) if len(ways) > 1 else (None, lines.beyond(ways[0]))
     return Multiway(root, ways, [lines.by(way) for way in ways], rows, beyond)

@@ -174,7 +174,8 @@ def sandwich(
     known = assembled.criterion.known_information(theta) if sample is None and known is None else known
     model, sample = assembled.model, assembled.sample if sample is None else sample
     with np.errstate(all="ignore"):
-        root = inverse_root(model.information(theta, sample) if known is None else known, list(model.blocks.values()))
+        information = model.information(theta, sample) if known is None else known
+        root = inverse_root(information, list(model.blocks.values()), absolute=True)
         scores = sum_by(blocks, model.scores(theta, sample)) @ root
         lines, rows = model.information_roots(theta, sample)
     lines = lines @ root
