@@ -1,6 +1,7 @@
 """The choice between maximising on the rows and on the sums of products of like clusters."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from lrreport.arrays import Array, distinct_rows, pieces
 from lrreport.engine.mixed.dependent import split_weights
 from lrreport.engine.mixed.gaussian import GaussianModel, MeanCovariance
 from lrreport.engine.mixed.matrices import invert
-from lrreport.engine.mixed.patterns import Grid, Parts, Tally, grids_of
+from lrreport.engine.mixed.patterns import Grid, Parts, Solved, Tally, grids_of
 from lrreport.engine.model import Options, Sample, of_members
 from lrreport.engine.newton import Derivatives, Fits, Objective, maximise
 
@@ -102,14 +103,21 @@ class PatternedModel(GaussianModel):
         grids = self._grids_for(sample, count * (1 + others * observed))
         if not (grids and self._is_well_conditioned(theta).all()):
             return super().curvatures(theta, sample, observed)
-        objective = self._objective(sample, members := np.arange(count), None, grids)
-        neg_hessian = objective(theta, members).neg_hessian
+        centre, tallies = self._tallies(sample, count, grids)
+        neg_hessian = self._objective((centre, tallies), members := np.arange(count), None, grids)(
+            theta, members
+        ).neg_hessian
         if not observed:
             return neg_hessian, None
         steps = np.array([self.steps(one)[size:] for one in theta])[..., None]
         moves = steps * np.eye(self.size)[size:]
         around = (theta[:, None] + np.array([moves, -moves])).reshape(-1, self.size)
-        gradients = objective(around, np.tile(members.repeat(others), 2)).gradient[:, size:]
+        owners, gradients = np.tile(members.repeat(others), 2), np.empty((len(around), others))
+        for piece in self._pieces(len(around), grids):
+            here, own = around[piece], [tally.take(owners[piece]) for tally in tallies]
+            solved, slopes, (covariance, _) = self._solved_grids(here, own, grids)
+            beta = here[:, :size] - centre[owners[piece]]
+            gradients[piece] = sum(one.scores(beta, each, covariance) for one, each in zip(solved, slopes, strict=True))
         return neg_hessian, np.subtract(*gradients.reshape(2, count, others, others)) / (2 * steps)
 
     def mean_covariance(self, theta: Array, sample: Sample) -> MeanCovariance:
@@ -130,7 +138,8 @@ class PatternedModel(GaussianModel):
         self, sample: Sample, members: Array, start: Array, options: Options, grids: list[Grid]
     ) -> Fits:
         tolerance, within, penalty = options
-        objective, count = self._objective(sample, members, penalty, grids), len(members)
+        count = len(members)
+        objective = self._objective(self._tallies(sample.take(members), count, grids), members, penalty, grids)
         blocks, allowed = list(self.blocks.values()), None if within is None else within[members]
         fits = maximise(objective, start, count, blocks=blocks, reach=self.reach, tolerance=tolerance, within=allowed)
         return fits.plus(self.constant(start, sample.take(members)))
@@ -143,11 +152,13 @@ class PatternedModel(GaussianModel):
         y = y - centre @ mean.basis
         return np.broadcast_to(centre, (count, mean.size)), [grid.tally(y, weights, count) for grid in grids]
 
-    def _objective(self, sample: Sample, members: Array, penalty: Objective | None, grids: list[Grid]) -> Objective:
-        mean, (centre, tallies) = self.predictors[0], self._tallies(sample.take(members), len(members), grids)
+    def _objective(
+        self, sums: tuple[Array, list[Tally]], members: Array, penalty: Objective | None, grids: list[Grid]
+    ) -> Objective:
+        mean, (centre, tallies) = self.predictors[0], sums
 
         def near(theta: Array, active: Array) -> Derivatives:
-            own = [Tally(one.clusters[active], one.products[active]) for one in tallies]
+            own = [tally.take(active) for tally in tallies]
             derivatives = self.derivatives_of(
                 theta, self._parts(theta, theta[:, : mean.size] - centre[active], own, grids)
             )
@@ -155,16 +166,26 @@ class PatternedModel(GaussianModel):
 
         def objective(theta: Array, active: Array) -> Derivatives:
             theta = np.broadcast_to(theta, (len(active), self.size))
-            width = max(len(grid.rows) ** 2 * (self.size + 8 * len(grid.patterns)) for grid in grids)
-            parts = [near(theta[piece], active[piece]) for piece in pieces(len(active), width, cells=250_000)]
+            parts = [near(theta[piece], active[piece]) for piece in self._pieces(len(active), grids)]
             return Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
 
         return objective
 
-    def _parts(self, theta: Array, beta: Array, tallies: list[Tally], grids: list[Grid]) -> Parts:
+    def _pieces(self, count: int, grids: list[Grid]) -> Iterator[slice]:
+        width = max(len(grid.rows) ** 2 * (self.size + 8 * len(grid.patterns)) for grid in grids)
+        return pieces(count, width, cells=250_000)
+
+    def _solved_grids(
+        self, theta: Array, tallies: list[Tally], grids: list[Grid]
+    ) -> tuple[list[Solved], list[Array], tuple[Array | None, Array | float]]:
+        """Each grid with V's slopes; and for a restricted likelihood, the covariance of β and log |XᵀV⁻¹X|."""
         matrices, slopes = zip(*(self.dense(theta, grid.rows) for grid in grids), strict=True)
         solved = list(map(Grid.solved, grids, matrices, tallies))
-        covariance, log_det = invert(np.sum([one.information for one in solved], 0)) if self.restricted else (None, 0)
-        each = (one.parts(beta, own.swapaxes(0, 1), covariance) for one, own in zip(solved, slopes, strict=True))
+        restriction = invert(np.sum([one.information for one in solved], 0)) if self.restricted else (None, 0.0)
+        return solved, [each.swapaxes(0, 1) for each in slopes], restriction
+
+    def _parts(self, theta: Array, beta: Array, tallies: list[Tally], grids: list[Grid]) -> Parts:
+        solved, slopes, (covariance, log_det) = self._solved_grids(theta, tallies, grids)
+        each = (one.parts(beta, own, covariance) for one, own in zip(solved, slopes, strict=True))
         total = Parts(*(np.sum(parts, axis=0) for parts in zip(*each, strict=True)))
         return total._replace(value=total.value - log_det / 2)

@@ -50,6 +50,9 @@ class Tally(NamedTuple):
     clusters: Array
     products: Array
 
+    def take(self, members: Array) -> "Tally":
+        return Tally(self.clusters[members], self.products[members])
+
 
 class Grid:
     """Patterns whose covariances are all parts of one matrix, that among `rows`. A pattern's marks are its places."""
@@ -149,28 +152,40 @@ class Solved(NamedTuple):
         inner = sum(slope[:, None] @ self.inverse @ slope[:, None] for slope in slopes.swapaxes(0, 1))
         return self.between(np.asarray(inner)[:, None])[:, 0]
 
+    def _residuals(self, beta: Array) -> tuple[Array, Array]:
+        """Σ r(a, y)ᵀ and Σ rrᵀ."""
+        products, rank = self.tally.products, self.columns.shape[1]
+        means = np.tensordot(beta, self.columns, (1, 3)).mT
+        with_all = products[..., rank:, :] - means @ products[..., :rank, :]
+        return with_all, with_all[..., rank:] - with_all[..., :rank] @ means.mT
+
+    def _scores(self, spread: Array, slopes: Array, covariance: Array | None) -> Array:
+        """From `spread`, which is Σ V⁻¹rrᵀV⁻¹."""
+        (patterns, rank, width, size), members = self.columns.shape, len(spread)
+        excess = (spread - self.tally.clusters[..., None, None] * self.inverse).sum(axis=1)
+        if covariance is not None:
+            left, right = (each.reshape(members, patterns * rank, width, size) for each in (self.weighted, self.summed))
+            excess += (left @ covariance[:, None] @ right.mT).sum(axis=1)
+        return np.matvec(slopes.reshape(*slopes.shape[:2], width**2), excess.reshape(members, -1)) / 2
+
+    def scores(self, beta: Array, slopes: Array, covariance: Array | None) -> Array:
+        """The gradient in ψ alone, which costs far less than `parts`."""
+        return self._scores(self.inverse @ self._residuals(beta)[1] @ self.inverse, slopes, covariance)
+
     def parts(self, beta: Array, slopes: Array, covariance: Array | None) -> Parts:
         """`slopes` is V's, (members, parameters, d, d). A restricted likelihood needs the `covariance` of β."""
         (patterns, rank, width, size), (members, others) = self.columns.shape, slopes.shape[:2]
-        inverse, (clusters, products), terms = self.inverse, self.tally, patterns * rank
-        means = np.tensordot(beta, self.columns, (1, 3)).mT
-        with_all = products[..., rank:, :] - means @ products[..., :rank, :]
-        errors = with_all[..., rank:] - with_all[..., :rank] @ means.mT  # Σ rrᵀ
+        inverse, (with_all, errors), terms = self.inverse, self._residuals(beta), patterns * rank
         spread = inverse @ errors @ inverse
-        misfit = (clusters * self.log_det).sum(axis=1) + (inverse * errors).sum(axis=(1, 2, 3))
-        excess = (spread - clusters[..., None, None] * inverse).sum(axis=1)
-        if covariance is not None:
-            left, right = (part.reshape(members, terms, width, size) for part in (self.weighted, self.summed))
-            excess += (left @ covariance[:, None] @ right.mT).sum(axis=1)
+        misfit = (self.tally.clusters * self.log_det).sum(axis=1) + (inverse * errors).sum(axis=(1, 2, 3))
         pulls = (with_all[..., :rank].mT @ inverse).reshape(members, terms, width)
         in_mean = pulls.reshape(members, terms * width) @ self.columns.reshape(terms * width, size)
         crossed = pulls.mT @ self.weighted.reshape(members, terms, width * size)  # Σ V⁻¹r ⊗ V⁻¹X
-        flat = slopes.reshape(members, others, width**2)
         return Parts(
             -misfit / 2,
-            np.hstack([in_mean, np.matvec(flat, excess.reshape(members, -1)) / 2]),
+            np.hstack([in_mean, self._scores(spread, slopes, covariance)]),
             self.information,
-            flat @ crossed.reshape(members, width**2, size),
+            slopes.reshape(members, others, width**2) @ crossed.reshape(members, width**2, size),
             _double_traces(slopes, inverse, spread),
         )
 
