@@ -6,7 +6,6 @@ import numpy as np
 
 from lrreport import limits
 from lrreport.arrays import Array
-from lrreport.design.matrix import Design
 from lrreport.engine.nonlinear.expression import ZERO, Expression, Steps
 from lrreport.engine.nonlinear.family import Curved
 from lrreport.engine.nonlinear.regression import NonlinearRegression
@@ -69,20 +68,20 @@ class Curve(Part):
     def build(self, whole: Assembled, inner: Likelihood) -> Likelihood:
         own = restrictions_by_parameter(self.spec.restrict, self.names)
         designs = {name: self.design(whole, name, self.spec.parameters[name], restrictions=own[name]) for name in own}
-        predictors = [Predictor(name, design.basis, design.offset) for name, design in designs.items()]
-        family = Curved(inner.family.link, inner.model.family, self.expression, len(inner.model.predictors))
-        stated = {self.names.index(name): value for name, value in self.spec.start.items()}
-        model = NonlinearRegression(family, [*inner.model.predictors, *predictors], stated, inner.response.y)
-        if not (self.origin or whole.template):
-            self._check(model, designs)
-        return inner._replace(designs=inner.designs | designs, model=model)
-
-    def _check(self, model: NonlinearRegression, designs: dict[str, Design]) -> None:
         if (size := sum(design.rank for design in designs.values())) > limits.CURVE_COEFFICIENTS:
             raise wrong(
                 f"The curve's parameters have {size:,} coefficients, and the limit is {limits.CURVE_COEFFICIENTS}.",
                 "Give a factor with many levels a random effect, as in `top: ~ 1 + (1 | plate)`.",
             )
+        predictors = [Predictor(name, design.basis, design.offset) for name, design in designs.items()]
+        family = Curved(inner.family.link, inner.model.family, self.expression, len(inner.model.predictors))
+        stated = {self.names.index(name): value for name, value in self.spec.start.items()}
+        model = NonlinearRegression(family, [*inner.model.predictors, *predictors], stated, inner.response.y)
+        if not (self.origin or whole.template):
+            self._check(model, size)
+        return inner._replace(designs=inner.designs | designs, model=model)
+
+    def _check(self, model: NonlinearRegression, size: int) -> None:
         if not model.search.is_defined:
             tried = "the stated start, nor at any other that was tried" if model.stated else "any start that was tried"
             raise wrong(
