@@ -2,10 +2,10 @@
 
     python benchmarks/scale.py [NAME ...]          CPU time and peak memory of `lrreport run --format none --jobs 1`
     python benchmarks/scale.py --api [NAME ...]    the same through `lrreport.run`, from a DataFrame, less start-up
-    python benchmarks/scale.py --cores NAME ...    wall time with one job and with two
+    python benchmarks/scale.py --cores NAME ...    wall time with one job and with two, whose results must be the same
     python benchmarks/scale.py --write FOLDER NAME the plan and its data, to profile
 
-`--times 1 10 100` sets the multiples of the usual size. The output is a Markdown table.
+`--times 1 10 100` sets the multiples of the usual size; `--format html,pdf` renders too. It prints a Markdown table.
 """
 
 import argparse
@@ -184,7 +184,7 @@ def write(name, times, folder):
     if "simulate" in plan:
         plan["simulate"] = plan["simulate"] | {"units": [rows]}
     (folder / "plan.yaml").write_text(json.dumps(plan))
-    return ["power" if "simulate" in plan else "run", "plan.yaml", "--format", "none"]
+    return ["power" if "simulate" in plan else "run", "plan.yaml"]
 
 
 def cpu_and_memory(command, folder, api):
@@ -198,11 +198,12 @@ def cpu_and_memory(command, folder, api):
 
 def one_and_two_jobs(command, folder):
     def wall(jobs):
-        call, start = [sys.executable, "-m", "lrreport", *command, "--jobs", jobs], time.perf_counter()
+        call, start = [sys.executable, "-m", "lrreport", *command, "--jobs", jobs, "--out", jobs], time.perf_counter()
         subprocess.run(call, cwd=folder, capture_output=True, check=True)
         return time.perf_counter() - start
 
-    one, two = np.min([[wall("1"), wall("2")] for _ in range(2)], axis=0)
+    one, two, name = wall("1"), wall("2"), "power.json" if command[0] == "power" else "results.json"
+    assert (folder / "1" / name).read_bytes() == (folder / "2" / name).read_bytes()
     return f"{one:.1f} s, {two:.1f} s: {one / two:.2f} times"
 
 
@@ -212,6 +213,7 @@ if __name__ == "__main__":
     parser.add_argument("--times", nargs="+", type=int, default=[1, 10])
     parser.add_argument("--api", action="store_true")
     parser.add_argument("--cores", action="store_true")
+    parser.add_argument("--format", default="none")
     parser.add_argument("--write", type=Path)
     options = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -222,9 +224,9 @@ if __name__ == "__main__":
         cells = [name, f"{CASES[name][0]:,}"]
         for times in options.times:
             with tempfile.TemporaryDirectory() as scratch:
-                command = write(name, times, Path(scratch))
+                command = [*write(name, times, Path(scratch)), "--format", options.format]
                 cells.append(
-                    one_and_two_jobs(command, scratch)
+                    one_and_two_jobs(command, Path(scratch))
                     if options.cores
                     else cpu_and_memory(command, scratch, options.api)
                 )

@@ -1,7 +1,8 @@
 """From incomplete data to the pooled test and the pooled estimators."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lrreport.inference.intervals.reference import Reference, default_variance
 from lrreport.inference.missing import pooling
 from lrreport.inference.missing.completed import Completed
 from lrreport.inference.missing.estimators import Jackknife, Joining, Rubin
-from lrreport.inference.missing.fits import ImputedFits
+from lrreport.inference.missing.fits import ImputedFits, kept_cells
 from lrreport.inference.missing.headline import pooled_test, recorded
 from lrreport.inference.missing.incomplete import Incomplete
 from lrreport.inference.missing.roles import solved
@@ -42,7 +43,12 @@ class Pooled:
     incomplete: Incomplete | None = None
     completed: Completed | None = None
     estimators: tuple[Joining, ...] = ()  # of the smaller model and the larger
-    shifted: Callable[[], Iterator[Joining]] = lambda: iter(())  # the larger model's, under each delta
+    shifted: Sequence[Callable[[], Joining]] = ()  # each makes the larger model's under one delta
+
+    @property
+    def cells(self) -> int:
+        """About how many numbers the fits of both models hold."""
+        return 2 * kept_cells(self.tested.pair.larger, len(self.completed or ()))
 
 
 def pool(incomplete: Incomplete, planned: Calibration, context: Context) -> Pooled:
@@ -116,11 +122,10 @@ def _by_rubin(
         basis, findings=tuple(findings), tests=Tests(pooled=test), calibration="pooled", reason=reason, by_model=basis
     )
 
-    def shifted() -> Iterator[Joining]:
-        for completed in sets[1:]:
-            yield replace(estimators[1], imputed=ImputedFits(first.reported[1], completed, context))
+    def shifted(completed: Completed) -> Joining:
+        return replace(estimators[1], imputed=ImputedFits(first.reported[1], completed, context))
 
-    return Pooled(tested, observed, incomplete, sets[0], estimators, shifted)
+    return Pooled(tested, observed, incomplete, sets[0], estimators, [partial(shifted, each) for each in sets[1:]])
 
 
 def _judge(incomplete: Incomplete, first: Tested, observed: Tested | None) -> Tested:
@@ -185,5 +190,5 @@ def _by_jackknife(incomplete: Incomplete, observed: Tested | None, context: Cont
         incomplete.filled, values={visits.column: solved(equation, visits.column, y, incomplete.rows.frame.iloc[gaps])}
     )
     return Pooled(
-        tested, observed, incomplete, completed, estimators, lambda: (estimator(1, each) for each in larger[1:])
+        tested, observed, incomplete, completed, estimators, [partial(estimator, 1, each) for each in larger[1:]]
     )

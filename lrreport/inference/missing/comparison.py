@@ -1,7 +1,8 @@
 """A comparison in which the plan says what to do about missing values, in the main analysis or in a variant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from lrreport.data.dataset import Dataset
@@ -21,7 +22,9 @@ from lrreport.inference.tests.calibration import calibrate
 from lrreport.plan import schema
 from lrreport.plan.load import LoadedPlan
 from lrreport.plan.syntax import Node
-from lrreport.results.comparison import Comparison, Variant
+from lrreport.results.base import Finding
+from lrreport.results.comparison import Comparison, Contrast, Variant
+from lrreport.results.fit import Adequacy, Fit
 
 _COMPLETE_CASES = "complete cases"
 _BY_VISIT = ("multiple", "conditional_mean")
@@ -59,16 +62,34 @@ class IncompleteComparison(PreparedComparison):
             )
         planned, answers = bool(self.contrasts), self.spec.answers
         specs = records.with_watched(effects.contrasts_or_defaults(self.contrasts, tested.pair, settings), pooled)
-        contrasts = records.pooled_contrasts(pooled, specs, settings.alpha, planned=planned, both=True)
         leading = [specs[name] for name in dict.fromkeys([*answers, *specs])]
-        fits, findings = records.pooled_fits(pooled, context), [*tested.findings, *effects.not_estimable(contrasts)]
-        # Visits are imputed from the fit to what was observed. After chained equations, that fit is itself biased.
-        if settings.diagnostics and (checked := pooled.observed if main.method in _BY_VISIT else tested.for_estimates):
-            adequacy, misfit = adequacy_of(checked, specs)
-            fits = {name: fit.model_copy(update={"adequacy": adequacy[name]}) for name, fit in fits.items()}
-            findings += misfit
-        variants = {name: self._variant(name, tested, specs, context) for name in self.variants}
-        sensitivity, unstable = stability(variants, contrasts, answers, settings.alpha)
+
+        def estimated() -> tuple[dict[str, Contrast], dict[str, Fit], dict[str, Any]]:
+            """One stage, since its parts share the fits of the completed data."""
+            contrasts = records.pooled_contrasts(pooled, specs, settings.alpha, planned=planned, both=True)
+            shown = records.what_happened(pooled, self.means, leading, context, planned=planned)
+            return contrasts, records.pooled_fits(pooled, context), shown
+
+        def checks() -> tuple[dict[str, Adequacy], list[Finding]]:
+            """Visits are imputed from the fit to what was observed. After chained equations, that fit is biased."""
+            checked = pooled.observed if main.method in _BY_VISIT else tested.for_estimates
+            return adequacy_of(checked, specs) if settings.diagnostics and checked else ({}, [])
+
+        stages: list[Callable[[], Any]] = [
+            estimated,
+            partial(records.missing_fields, pooled, specs, answers, context),
+            checks,
+            lambda: pooled.observed and variant_of(_COMPLETE_CASES, pooled.observed, tested, specs, context),
+            *(partial(self._variant, name, tested, specs, context) for name in self.variants),
+        ]
+        (contrasts, fits, shown), missing, (adequacy, misfit), complete, *variants = context.workers.together(
+            stages, pooled.cells
+        )
+        fits |= {name: fits[name].model_copy(update={"adequacy": each}) for name, each in adequacy.items()}
+        findings = [*tested.findings, *effects.not_estimable(contrasts), *misfit]
+        sensitivity, unstable = stability(
+            dict(zip(self.variants, variants, strict=True)), contrasts, answers, settings.alpha
+        )
         found: dict[str, Any] = {
             "fits": {name: fits[name] for name in self.spec.models},
             "calibration": tested.calibration,
@@ -77,11 +98,9 @@ class IncompleteComparison(PreparedComparison):
             "tests": tested.tests,
             "contrasts": contrasts,
             "sensitivity": sensitivity,
-            "complete_case": pooled.observed and variant_of(_COMPLETE_CASES, pooled.observed, tested, specs, context),
+            "complete_case": complete,
         }
-        found |= records.what_happened(pooled, self.means, leading, context, planned=planned)
-        found |= records.missing_fields(pooled, specs, answers, settings.alpha)
-        return Comparison(**dict(outline(self.spec, tested.pair, findings + unstable)) | found)
+        return Comparison(**dict(outline(self.spec, tested.pair, findings + unstable)) | found | shown | missing)
 
     def _variant(self, name: str, main: Tested, specs: Mapping[str, schema.Contrast], context: Context) -> Variant:
         if (incomplete := self.incomplete.get(name)) is None:
@@ -98,7 +117,7 @@ class IncompleteComparison(PreparedComparison):
             return record
         specs = records.with_watched(effects.usable(specs, pooled.tested.pair), pooled)
         contrasts = records.pooled_contrasts(pooled, specs, alpha, planned=True, both=False)
-        found = records.missing_fields(pooled, specs, self.spec.answers, alpha)
+        found = records.missing_fields(pooled, specs, self.spec.answers, context)
         return record.model_copy(update=found | {"g2": None, "contrasts": contrasts})
 
 

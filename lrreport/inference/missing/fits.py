@@ -165,6 +165,11 @@ class _Regressions(Batch):
         return np.array(found)
 
 
+def kept_cells(model: Assembled, sets: int) -> int:
+    """At most about how many numbers its `ImputedFits` hold."""
+    return min(sets * len(model.rows) * (model.model.size + _BESIDE_A_DESIGN), _KEPT_CELLS)
+
+
 class ImputedFits:
     def __init__(self, first: Fitted, completed: Completed, context: Context) -> None:
         """`first` is the fit to the first set."""

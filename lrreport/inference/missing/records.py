@@ -1,6 +1,7 @@
 """The fields of a pooled comparison's record, and of a pooled variant's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from lrreport.inference.context import Context
@@ -11,7 +12,7 @@ from lrreport.inference.describe import describe_coefficients, describe_fit, sta
 from lrreport.inference.intervals.reference import default_variance
 from lrreport.inference.missing.analysis import Pooled
 from lrreport.inference.missing.describe import describe_missing
-from lrreport.inference.missing.estimators import Rubin
+from lrreport.inference.missing.estimators import Joining, Rubin
 from lrreport.plan import schema
 from lrreport.results.base import Estimate
 from lrreport.results.comparison import Contrast
@@ -111,7 +112,7 @@ def with_watched(specs: Mapping[str, schema.Contrast], pooled: Pooled) -> Mappin
 
 
 def missing_fields(
-    pooled: Pooled, specs: Mapping[str, schema.Contrast], answers: Sequence[str], alpha: float
+    pooled: Pooled, specs: Mapping[str, schema.Contrast], answers: Sequence[str], context: Context
 ) -> dict[str, Any]:
     """`missing`, and any tipping-point analysis: of the answer, else of a contrast, that compares the moved group."""
     incomplete, tested = pooled.incomplete, pooled.tested.for_estimates
@@ -126,13 +127,15 @@ def missing_fields(
         return specs[name].variable == variable and group in settings_of(specs[name], model.rows.frame)[1]
 
     name = next(filter(is_about_group, names), names[0])
-    request = Request(specs[name], effects.variance_of(specs[name], tested), alpha)
+    request = Request(specs[name], effects.variance_of(specs[name], tested), context.settings.alpha)
     targets = targets_of(model, specs[name]).rows
     key = next((key for key in reversed(targets) if group in getattr(targets[key], "values", ())), list(targets)[-1])
-    main, *rows = (
-        estimate_targets(request, each, {key: targets[key]}, request.hypothesis)[key]
-        for each in (pooled.estimators[1], *pooled.shifted())
-    )
+
+    def estimate(estimator: Callable[[], Joining]) -> Estimate:
+        return estimate_targets(request, estimator(), {key: targets[key]}, request.hypothesis)[key]
+
+    stages = [partial(estimate, each) for each in (lambda: pooled.estimators[1], *pooled.shifted)]
+    main, *rows = context.workers.together(stages, pooled.cells)
     level_alpha, none = request.hypothesis.alpha, float(request.is_ratio)
 
     def conclusion(row: Estimate) -> tuple[bool, bool]:
