@@ -79,3 +79,11 @@ def test_robust_limits_among_large_units(table):
         for data in (table, table.assign(n=table.n * 10**6))
     )
     assert (large.lower, large.upper) == approx((small.lower, small.upper), rel=2e-3)
+
+
+def test_frailties_of_a_small_variance_are_found_among_millions(table):
+    """In units of that standard deviation they are in the hundreds."""
+    keys = {"frequency": "n", "replicates": 0, "diagnostics": False}
+    fit = lrreport.fit("Surv(time, died) ~ x + (1 | site)", table.assign(n=table.n * 10**6), "cox", **keys)._fitted
+    modes = fit.model.modes(np.r_[fit.theta[:-1], 1e-4][None], fit.sample, np.zeros((1, 3)))
+    assert np.abs(modes).max() > 300 and modes.sum() == approx(0, abs=1e-3)

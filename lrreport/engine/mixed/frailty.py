@@ -82,7 +82,9 @@ class Frailty(Laplace):
             value, step = self._step(theta[active], sample.take(active), trial)
             gained = value >= best - 1e-11 * (100 + np.abs(value))
             modes, best = np.where(gained[:, None], trial, modes), np.where(gained, value, best)
-            step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
+            # Among millions of events a small variance has modes in the hundreds, which move the log hazard little.
+            lengths = np.abs([step, self._z.mapped(theta[active, self.fixed.size :], step)]).max(axis=2).min(axis=0)
+            step /= np.maximum(lengths / _LONGEST_STEP, 1)[:, None]
             steps = np.where(gained[:, None], step, steps / 2)
             going = np.abs(steps).max(axis=1) > _LAST_STEP
             found[active[~going]] = np.where(np.isfinite(best)[:, None], modes + steps, np.nan)[~going]
