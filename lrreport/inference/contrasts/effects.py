@@ -19,6 +19,7 @@ from lrreport.inference.intervals.reference import Reference, Variance, default_
 from lrreport.inference.pair import Pair
 from lrreport.inference.tested import Tested
 from lrreport.models.assembled import Assembled
+from lrreport.models.families.timed import Timed
 from lrreport.plan import schema
 from lrreport.results.base import Finding
 from lrreport.results.comparison import Contrast
@@ -130,8 +131,14 @@ def what_happened(
     *,
     planned: bool,
 ) -> dict[str, Any]:
-    """The `means` and the `figure` of a record. Unless the plan states means, they follow the leading `contrasts`."""
+    """The `means` and the `figure` of a record. Unless the plan states means, they follow the leading `contrasts`.
+
+    Recurrent events get neither unasked: a survival curve over all of them is not the share who are free of any.
+    """
     model = estimator.fit.assembled
+    recurs = isinstance(timed := model.distribution, Timed) and timed.times.recur(model.rows.units)
+    if recurs and not means:
+        return {"means": {}}
     used = sources(model, model.spec.covariates)
     about = [spec for spec in contrasts if spec.variable in used]
 

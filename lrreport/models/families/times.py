@@ -70,10 +70,20 @@ class Times:
 
     def are_episodes(self, units: Array) -> bool:
         """Whether the rows of each unit are stretches of one life, which do not overlap and end at any event."""
+        earlier, follows = self._successions(units)
+        return bool((follows & ~self.failed[earlier]).all() and (self.copies == 1).all())
+
+    def recur(self, units: Array) -> bool:
+        """Whether the rows of each unit are stretches of one life, and some life goes on after an event."""
+        earlier, follows = self._successions(units)
+        return bool(follows.all() and self.failed[earlier].any())
+
+    def _successions(self, units: Array) -> tuple[Array, Array]:
+        """The rows that have a later one in their unit, and whether that starts only once they have ended."""
         order = np.lexsort((self.lower, units))
-        earlier, later = order[:-1], order[1:]
-        follows = ~self.failed[earlier] & (self.lower[earlier] <= self.entry[later])
-        return bool((follows | (units[earlier] != units[later])).all() and (self.copies == 1).all())
+        same = units[order[:-1]] == units[order[1:]]
+        earlier, later = order[:-1][same], order[1:][same]
+        return earlier, self.lower[earlier] <= self.entry[later]
 
 
 def read_times(family: str, node: Node | None, frame: pd.DataFrame, evaluator: Evaluator) -> Times:
