@@ -47,9 +47,13 @@ def pipe_tables(header: Row, rows: Sequence[Row], align: str, keys: int) -> list
 
 def is_narrow(table: Markup) -> bool:
     """Whether a written table fits beside a figure, with its headings wrapped and no other cell."""
-    rows = [line[2:-2].split(" | ") for line in table.splitlines() if line.startswith("| ")][2:]
-    widths = (max(_width(plain(Markup(cell)), cell) for cell in cells) for cells in zip(*rows, strict=True))
-    return bool(rows) and sum(width + _PADDING / 2 for width in widths) <= _BESIDE
+    if len(rows := [line[2:-2].split(" | ") for line in table.splitlines() if line.startswith("| ")]) < 3:
+        return False
+    total = 0.0
+    for heading, _, *cells in zip(*rows, strict=True):
+        words = (_width(word[:_LONGEST_WORD], word) for word in plain(Markup(heading)).split(" "))
+        total += max(*words, *(_width(plain(Markup(cell)), cell) for cell in cells)) + _PADDING / 2
+    return total <= _BESIDE
 
 
 def _width(text: str, cell: object) -> float:

@@ -4,7 +4,7 @@ from lrreport.errors import listing
 from lrreport.inference.contrasts.curves import baseline_words
 from lrreport.inference.contrasts.groups import interacts, sources, trials_of
 from lrreport.inference.contrasts.quantities import exposure_of, has_common_odds_ratio
-from lrreport.inference.contrasts.summary import conditional_on, summary_of
+from lrreport.inference.contrasts.summary import conditional_on, holds_random_effects, summary_of
 from lrreport.inference.contrasts.targets import Targets, settings_of
 from lrreport.inference.tests.stratified import strata_of
 from lrreport.models.assembled import Assembled
@@ -14,7 +14,8 @@ _LINK_SCALES = {"logit": "log odds", "log": "log mean", "identity": "mean"}
 
 
 def measure(spec: schema.Contrast, model: Assembled, targets: Targets) -> str:
-    """An odds or hazard ratio says whether it is marginal or conditional, wherever the two differ."""
+    """An odds or hazard ratio says whether it is marginal or conditional, wherever the two differ. So does another
+    ratio that averaging over the random effects would change, since the means beside it are so averaged."""
     noun, link = targets.noun, model.spec.link_name
     what = {
         "difference": f"{noun.capitalize()} difference" if noun in ("risk", "rate") else f"Difference in {noun}",
@@ -25,7 +26,8 @@ def measure(spec: schema.Contrast, model: Assembled, targets: Targets) -> str:
     if spec.scale == "ratio" and model.spec.traits.has_risk_sets and "hazard" in noun:
         what = noun.replace("hazard", "hazard ratio").capitalize()
     what = f"Log odds ratio of {noun}" if spec.scale == "link" and has_common_odds_ratio(model) else what
-    if (spec.scale == "odds_ratio" or spec.quantity == "hazard") and (summary := summary_of(model, spec)):
+    is_held = spec.scale == "ratio" and holds_random_effects(model, spec)
+    if (is_held or spec.scale == "odds_ratio" or spec.quantity == "hazard") and (summary := summary_of(model, spec)):
         what = f"{summary.capitalize()} {what[0].lower()}{what[1:]}"
     what += f" per {spec.per:,.10g} {exposure_of(model)}" if spec.per and spec.scale == "difference" else ""
     return what + " under proportional hazards" * bool(spec.assume)

@@ -79,8 +79,11 @@ def _adjusted(columns: Columns, means: Means) -> Markup:
     fit = columns.comparison.fits[means.model]
     words = dict.fromkeys(word for term in fit.terms for word in words_in(term) if columns.get(word))
     others = [name for name in words if name not in (means.variable, means.by, *means.at)]
-    at_zero = fit.link != "identity" and "random effects of zero" in means.averaging
-    said = [others and markup("adjusted for {}", shared.names(others, 5)), at_zero and "for random effects of zero"]
+    how = {"random effects of zero": "for", "over the random effects": "averaged"}
+    random = [
+        f"{verb} {phrase}" for phrase, verb in how.items() if fit.link != "identity" and phrase in means.averaging
+    ]
+    said = [others and markup("adjusted for {}", shared.names(others, 5)), *random]
     return markup("Estimates are {}.", joined(said, ", and ")) if any(said) else Markup()
 
 
