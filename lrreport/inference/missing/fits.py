@@ -18,8 +18,8 @@ from lrreport.errors import wrong
 from lrreport.inference.context import Context
 from lrreport.inference.fitted import Fitted, fit_model
 from lrreport.inference.missing.completed import Completed
-from lrreport.inference.tests.multiway import Ways, robust_variance
-from lrreport.inference.tests.robust import sandwich_of
+from lrreport.inference.tests.multiway import Ways, crossed_ways, robust_variance
+from lrreport.inference.tests.robust import sandwich, sandwich_of
 from lrreport.models.assembled import Assembled
 from lrreport.models.families.cox import Cox
 
@@ -108,6 +108,15 @@ class _Responses(Batch):
         covariance = root @ root.mT
         covariance[:, mean, mean] += np.array([rule.inflation for rule in rules]) if rules else 0
         return Variances(covariance, np.ones(len(theta)))
+
+    def sandwiches(self, theta: Array, blocks: Array, ways: Ways) -> Array:
+        model = self.first.model
+        if ways or crossed_ways(self.first) or not isinstance(model, GaussianModel):
+            return super().sandwiches(theta, blocks, ways)
+        samples = (self.sample.take(slice(k, k + 1)) for k in range(len(theta)))
+        each = zip(theta, samples, model.informations(theta, self.sample), strict=True)
+        parts = (sandwich(self.first, own, blocks, sample, known) for own, sample, known in each)
+        return np.array([part.covariance(np.eye(model.size)) for part in parts])
 
 
 class _Regressions(Batch):
