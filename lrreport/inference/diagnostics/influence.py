@@ -80,8 +80,9 @@ def delete_units(tested: Tested, context: Context) -> Deletions | None:
     p = np.full(len(deleted), np.nan)
     if tested.p is not None and critical_value(tested, context.settings.alpha) is None:
         count = int(np.clip(_BUDGET / (_RETEST_COST * cost), _FEWEST_RETESTED, _MOST_RETESTED))
-        for index in _most_decisive(tested, deleted, statistic, context.settings.alpha)[:count]:
-            p[index] = _p_without(tested, kept(deleted[[index]])[0], context)
+        chosen = _most_decisive(tested, deleted, statistic, context.settings.alpha)[:count]
+        retests = [partial(_p_without, tested, share, context) for share in kept(deleted[chosen])]
+        p[chosen] = context.workers.together(retests, 2 * len(rows) * pair.larger.parameters)
     return Deletions(
         unit,
         list(map(str, labels[deleted])),
