@@ -8,13 +8,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lrreport.arrays import Array, pieces, spans
+from lrreport.arrays import CACHE_CELLS, Array, pieces, spans
 from lrreport.engine.family import Family, Quantity
 from lrreport.engine.newton import EXACT, MOST_ROUNDS, Derivatives, Fits, Objective, maximise
 from lrreport.engine.predictor import Predictor
 from lrreport.engine.separation import Separation, find_separation, vanished
 
 Ability = Literal["density by unit", "scores by unit", "profiles", "simulation"]
+
+_SHARERS, _MOST_SHARED_CELLS = 10, 1_000_000
 
 
 def of_members(values: Array, members: Array | slice) -> Array:
@@ -199,6 +201,10 @@ class Model(ABC):
             theta[:, block] += predictor.total(np.maximum(floor - eta, 0)) / self.rows
         return theta
 
+    def bending(self, theta: Array, change: Array) -> Array:
+        """A change from θ, on a scale where one is enough to alter the likelihood's Hessian."""
+        return change
+
     @cached_property
     def reach(self) -> Array:
         """How far one step may move each parameter."""
@@ -263,7 +269,10 @@ class Model(ABC):
         def objective(theta: Array, active: Array) -> Derivatives:
             count = len(active)
             total = Derivatives(np.empty(count), np.empty((count, self.size)), np.empty((count, self.size, self.size)))
-            for piece in pieces(count, self.width):
+            # However many the rows, several members share the work at a shared start.
+            is_shared = len(theta) == 1 and self.shares_first_step
+            cells = np.clip(_SHARERS * self.width, CACHE_CELLS, _MOST_SHARED_CELLS) if is_shared else CACHE_CELLS
+            for piece in pieces(count, self.width, int(cells)):
                 here, chosen = of_members(theta, piece), members[active[piece]]
                 for whole, part in zip(total, self.derivatives(here, sample.take(chosen)), strict=True):
                     whole[piece] = part

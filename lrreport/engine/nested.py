@@ -29,18 +29,20 @@ class Embedding:
     def is_interior(self) -> bool:
         return not np.isnan(self.shift).any()
 
-    def nearest(self, theta: Array, neg_hessian: Array | None = None) -> Array:
-        """The smaller model's θ whose point is nearest to a θ of the larger, by least squares.
+    def nearest(self, theta: Array) -> Array:
+        """The smaller model's θ whose point is nearest to a θ of the larger, by least squares."""
+        return (theta - self.shift) @ np.linalg.pinv(self.matrix).T
 
-        With the larger's Hessian at its maximum, it is the maximum of that quadratic instead, unless that lies far off.
-        """
-        plain = (theta - self.shift) @ np.linalg.pinv(self.matrix).T
+    def foretold(self, theta: Array, neg_hessian: Array | None, smaller: Model) -> Array:
+        """The smaller model's maximum, by the quadratic at the larger's; or `nearest`, where that lies far from it."""
+        plain = self.nearest(theta)
         if neg_hessian is None or not plain.size:
             return plain
         left, weighted = theta - self.point(plain), self.matrix.T @ neg_hessian
         with np.errstate(all="ignore"):
             change, positive = solved_if_positive(weighted @ self.matrix, weighted @ left[..., None])
-        near = np.linalg.norm(change[..., 0], axis=1) < np.minimum(np.linalg.norm(left, axis=1), _ANOTHER_MAXIMUM)
+        size = np.linalg.norm(smaller.bending(plain, change[..., 0]), axis=1)
+        near = size < np.minimum(np.linalg.norm(left, axis=1), _ANOTHER_MAXIMUM)
         return plain + np.where((positive & near)[:, None], change[..., 0], 0)
 
     def start(self, theta: Array, larger: Model, sample: Sample) -> Array:
@@ -79,16 +81,16 @@ def fit_nested(
         assert embedding is not None
         if which:
             return embedding.start(other.theta[members], models[1], samples[1].take(members))
-        return embedding.nearest(
-            other.theta[members], None if other.neg_hessian is None else other.neg_hessian[members]
-        )
+        neg_hessian = None if other.neg_hessian is None else other.neg_hessian[members]
+        return embedding.foretold(other.theta[members], neg_hessian, models[0])
 
     if embedding and (starts[1] is None or (starts[0] is None and embedding.is_interior)):
         one, other = (0, 1) if starts[1] is None else (1, 0)
         first = fit(one, starts[one])
         start = start_from(first, other)
         second = models[other].fit(replace(samples[other], modes=first.modes), start, tolerance=tolerance)
-        moved = np.delete(np.abs(second.theta - start), models[other].blocks["mean"], axis=1).max(axis=1, initial=0)
+        change = models[other].bending(start, second.theta - start)
+        moved = np.delete(np.abs(change), models[other].blocks["mean"], axis=1).max(axis=1, initial=0)
         doubted = np.flatnonzero((~first.converged | (moved > _ANOTHER_MAXIMUM)) & second.converged)
         if embedding.is_interior and doubted.size:
             first = first.improved(doubted, fit(one, start_from(second, one, doubted), doubted))

@@ -23,6 +23,7 @@ _LONGEST_FALL = 30  # a larger decrement says nothing of how the last steps conv
 _NEAR_ZERO = 0.05  # of a parameter's last value
 _FLAT = 1e-9  # the decrement at which an ascent may end where the objective is not concave
 _RIDGE = 1e-12
+_LARGE = 30
 _SMALL, _MANY = 14, 12  # the order of a small matrix; and how many of them, for each of its lines, are many
 
 
@@ -158,6 +159,11 @@ def solved_if_positive(matrices: Array, right: Array) -> tuple[Array, Array]:
     positive, where NumPy's Cholesky factorisation tells only whether all are.
     """
     count, size, _ = matrices.shape
+    if size > _LARGE and count > 1:  # where one factorisation for each repays a loop
+        from scipy.linalg.lapack import dposv
+
+        _, solutions, failures = zip(*map(dposv, matrices.mT, right), strict=True)
+        return np.array(solutions), np.equal(failures, 0)
     if size > _SMALL or count < _MANY * size:
         with suppress(np.linalg.LinAlgError):
             np.linalg.cholesky(matrices)

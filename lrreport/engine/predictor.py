@@ -9,6 +9,7 @@ from lrreport.arrays import CACHE_CELLS, Array, pieces
 from lrreport.factored import Factored, Lines, dense
 
 _MOST_PRODUCTS = 1_000_000
+_WIDE = 12  # columns, from which a symmetric product is the quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +117,10 @@ class CrossProduct:
             products, cells = self._products
             return (weights @ products.T)[:, cells]
         result = np.zeros((len(weights), len(self.left), len(self.right)))
-        for rows in pieces(weights.shape[1], min(len(self.left), 32), cells=2 * CACHE_CELLS):
+        by_roots = self.left is self.right and len(self.left) >= _WIDE and weights.min() >= 0
+        for rows in pieces(weights.shape[1], min(len(self.left), 14), cells=2 * CACHE_CELLS):
             first, second = self.left[:, rows], self.right[:, rows].T
             for total, weight in zip(result, weights[:, rows], strict=True):
-                total += (first * weight) @ second
+                weighted = first * (np.sqrt(weight) if by_roots else weight)
+                total += weighted @ (weighted.T if by_roots else second)
         return result

@@ -72,6 +72,13 @@ class GaussianModel(Model):
     def bend(self, theta: Array, gradient: Array, neg_hessian: Array) -> None:
         """Add to `neg_hessian` any part that comes from V's own curve in ψ, and that does not vanish at the maximum."""
 
+    def bending(self, theta: Array, change: Array) -> Array:
+        """The likelihood is quadratic in β. Strong correlations have large parameters, which move in proportion."""
+        change = change * (np.arange(self.size) >= self.predictors[0].size)
+        if block := self.blocks.get("correlation"):
+            change[:, block] /= np.abs(theta[:, block]).max(axis=1, keepdims=True, initial=1)
+        return change
+
     def steps(self, theta: Array) -> Array:
         """Small changes of each parameter of ψ, for differences."""
         return np.where(np.arange(self.size) < self.predictors[0].size, 0, 1e-4)

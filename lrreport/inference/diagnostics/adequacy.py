@@ -12,6 +12,7 @@ from lrreport.engine.families.binomial import Binomial
 from lrreport.errors import listing
 from lrreport.inference.diagnostics import curves
 from lrreport.inference.diagnostics.added import added_test
+from lrreport.inference.diagnostics.residual_tests import shapiro_wilk, spearman
 from lrreport.inference.fitted import Fitted
 from lrreport.inference.tests.conditions import overdispersion_p
 from lrreport.plan.syntax import Call, Name, Node, Number, columns_in
@@ -161,24 +162,22 @@ def _beside_curve(fit: Fitted) -> Iterator[Outcome]:
 
 def _distribution(fit: Fitted, residuals: Array) -> Iterator[Outcome]:
     """Shapiro and Wilk's test, and a trend in spread, on subsets of independent rows, joined by Bonferroni's rule."""
-    from scipy import stats
-
     subsets = [
         rows for rows in _independent_subsets(fit) if len(rows) >= _FEWEST_RESIDUALS and residuals[rows].std() > 0
     ]
     if not subsets or fit.residual_df < fit.assembled.rows.count / 2:
         return
-    normality = min((stats.shapiro(residuals[rows]) for rows in subsets), key=lambda test: test.pvalue)
+    normality = min((shapiro_wilk(residuals[rows]) for rows in subsets), key=lambda test: test.p)
     second, third, fourth = (central_moment(residuals, fit.assembled.rows.copies, power) for power in (2, 3, 4))
     shape = f"skewness {third / second**1.5:.2f}, excess kurtosis {fourth / second**2 - 3:.2f}"
     seen = f"Shapiro–Wilk W {normality.statistic:.3f}; {shape}"
-    yield "Distribution of residuals", seen, min(len(subsets) * normality.pvalue, 1)
+    yield "Distribution of residuals", seen, min(len(subsets) * normality.p, 1)
     line = np.broadcast_to(fit.model.family.own_eta(fit.eta)[0][0], len(residuals))
     varying = [rows for rows in subsets if line[rows].std() > 1e-9 * np.abs(line).max()]
-    if trends := [stats.spearmanr(tied(line[rows]), tied(np.abs(residuals[rows]))) for rows in varying]:
-        trend = min(trends, key=lambda test: test.pvalue)
+    if trends := [spearman(tied(line[rows]), tied(np.abs(residuals[rows]))) for rows in varying]:
+        trend = min(trends, key=lambda test: test.p)
         seen = f"rank correlation {trend.statistic:.2f} of size with the linear predictor"
-        yield "Constant spread", seen, min(len(trends) * trend.pvalue, 1)
+        yield "Constant spread", seen, min(len(trends) * trend.p, 1)
 
 
 def _independent_subsets(fit: Fitted) -> list[Array]:
