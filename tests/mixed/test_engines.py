@@ -72,7 +72,7 @@ def test_sums_of_products_give_the_fits_that_the_rows_give(spec, estimation):
     quick = engine._optimise_by_tallies(sample, members, start, Options(), engine._grids)
     plain = engine.optimise_by_rows(sample, members, start, Options())
 
-    objective = engine._objective(sample, members, None, engine._grids)
+    objective = engine._objective(engine._tallies(sample.take(members), 2, engine._grids), members, None, engine._grids)
     for found, expected in zip(
         objective(start, np.arange(2)), engine.derivatives(start, sample.take(members)), strict=True
     ):
