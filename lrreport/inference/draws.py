@@ -180,7 +180,7 @@ def _possible_values(source: Assembled, theta: Array) -> Array | None:
     while size * len(rows) <= min(max(rows.count, _FIRST_VALUES * len(rows)), _MOST_CELLS):
         below = chances_below(source, extremes, np.arange(size + 1.0))
         if (1 - below[:, -1] <= least).all():
-            return ((below[:, 1:] > least).any(axis=0) & (1 - below[:, :-1] > least).any(axis=0)).T
+            return np.transpose((below[:, 1:] > least).any(axis=0) & (1 - below[:, :-1] > least).any(axis=0))
         size *= 2
     return None
 
