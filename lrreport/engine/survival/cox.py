@@ -119,7 +119,8 @@ class PartialLikelihood(Model):
             return eta - eta.max(axis=1, keepdims=True)
         places = self.groups + self._group_count * np.arange(len(eta))[:, None]
         top = np.full(len(eta) * self._group_count, -np.inf)
-        np.maximum.at(top, places.ravel(), eta.ravel())
+        # An unpickled array has a dtype of its own, which sends `at` down a path twenty times slower.
+        np.maximum.at(top, places.ravel(), eta.ravel().view(float))
         return eta - top[places]
 
     def reaching(self, y: Array) -> Array:
