@@ -1,7 +1,7 @@
 """The speed of generalised linear models, and of whole commands.
 
     python benchmarks/speed.py bootstrap   one replicate (simulate, fit both models) beside R and statsmodels
-    python benchmarks/speed.py commands    wall time and peak memory of whole runs, small and large
+    python benchmarks/speed.py commands    CPU time and peak memory of whole runs, small and large
 
 Everything runs on one core where the system allows that to be asked for. `bootstrap` needs Rscript.
 """
@@ -105,14 +105,13 @@ def bootstrap():
 
 
 def timed(label, call, runs=3, **options):
-    """The best wall time, and the peak memory of the largest process, which is never below this script's own."""
+    """The least CPU time, with Quarto's, and the peak memory of the largest process, never below this script's own."""
     times = []
     for _ in range(runs):
-        start = time.perf_counter()
         process = subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, call
-        times.append(time.perf_counter() - start)
+        times.append(usage.ru_utime + usage.ru_stime)
     print(f"{label}: {min(times):.2f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True)
 
 
