@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from lrreport.engine.mixed import linear
+from lrreport.engine.mixed import frailty, linear
 from lrreport.engine.mixed.factor import ColumnSums
 from lrreport.engine.mixed.laplace import Laplace
 from lrreport.engine.mixed.slopes import RandomSlopes
@@ -84,3 +84,12 @@ def test_separation_in_a_frailty_model_leaves_the_scores_of_the_other_rows():
     whole = fitted(model("Surv(t, died) ~ x + spared + (1 | patient)", "cox"), data)
     (direction,) = whole.separation["mean"].free.T
     assert np.abs(whole.model.scores(whole.theta, whole.sample) @ direction).max() < 1e-6
+
+
+def test_many_frailties_have_the_gradient_that_few_have(monkeypatch):
+    built = assembled(model("Surv(cost, event) ~ x + (1 + x | patient) + (1 | rater)", "cox"))
+    theta, start = np.full((1, built.model.size), 0.4), np.zeros((1, built.model.effect_count))
+    dense = built.model._by_row(theta, built.sample, start).slopes
+    monkeypatch.setattr(frailty, "_MANY_EFFECTS", 0)
+
+    assert np.array(built.model._by_row(theta, built.sample, start).slopes) == pytest.approx(np.array(dense), abs=1e-9)

@@ -23,6 +23,7 @@ from lrreport.engine.survival.cox import Columns, PartialLikelihood, RiskSetChan
 
 _LAST_STEP = 1e-7  # of a mode. The gradient is differenced, so the modes must be far more exact than a fit
 _LONGEST_STEP = 3.0
+_MANY_EFFECTS = 400  # from which sums over risk sets are quicker than a dense product
 _SOLVED = 1e-4  # the share of the gradient that a step may leave
 
 
@@ -131,7 +132,11 @@ class Frailty(Laplace):
         covariance, weight, means = mapped(mapped(inverse).mT), chances.sets.weight, chances.means[:, :count]
         expected = chances.expected(weight)
         # The slope of log |H| in a row's η: over its risk sets, its chance times the excess of (z − z̄)ᵀ C (z − z̄).
-        own, solved = z.quadratic(covariance), covariance @ means
+        own = z.quadratic(covariance)
+        if len(modes) == 1 and count > _MANY_EFFECTS:  # C z̄ is the mean of C z
+            solved = self._chances(theta, sample, np.nan_to_num(modes), z.by_row(covariance[0])).means
+        else:
+            solved = covariance @ means
         typical = chances.sets.sums(chances.risk * own) * chances.inverse_total
         typical -= 2 * np.einsum("mks,mks->ms", means, solved)
         direct = (chances.expected(weight * typical) - own * expected) / 2
@@ -153,7 +158,7 @@ class Frailty(Laplace):
 
     def _found(self, theta: Array, sample: Sample) -> tuple[Array, Array]:
         """The modes of one fit and H⁻¹."""
-        modes = self.modes(theta[None], sample, np.zeros((1, self.effect_count)))
+        modes = self.modes(theta[None], sample, self.recalled(theta[None], sample)[1])
         return modes, self._curvature(theta[None], sample, modes).inverse[0]
 
     def conditional_modes(self, theta: Array, sample: Sample) -> Effects:
@@ -180,7 +185,7 @@ class Frailty(Laplace):
         What the integral adds to them sums to zero, so it acts on columns centred by the expected events. Rows that
         separation has put out of risk then move no other row's score.
         """
-        slope, *others = self._by_row(theta[None], sample, np.zeros((1, self.effect_count))).slopes
+        slope, *others = self.by_row(theta[None], sample).slopes
         beta, given = self.at_modes(theta, sample)
         chances, basis, groups = self.fixed.chances(beta[None], given), self.fixed.basis, self.fixed.groups
         (expected,) = chances.expected(chances.sets.weight)

@@ -24,7 +24,7 @@ _LONGEST_MOVE = 3.0  # of a predictor, in one step towards the modes
 _SHORT_STEP = 0.05  # of an effect, in standard deviations: too short to need that limit
 _FLATTEST = 10.0  # the largest ratio of a predictor's variance given the response to its variance beforehand
 _SAME_MODES = 1e-3  # the change in ℓ beyond which two searches have found different modes
-_MANY_ROWS = 20_000  # from which the information takes one-sided differences
+_MANY_ROWS, _COSTLY = 20_000, 2e9  # and nominal nanoseconds, from which the information takes one-sided differences
 _NEARLY_FOUND = 3e-4  # a step of the modes that leaves about its square
 _NEAR = 0.1  # the longest move that one shared step may foretell
 
@@ -229,6 +229,13 @@ class Laplace(MixedModel):
         beforehand: Array = np.sum(np.concatenate(system.loadings) ** 2, axis=0)
         return np.asarray((leverage > _FLATTEST * beforehand).any(axis=1))
 
+    def by_row(self, theta: Array, sample: Sample) -> ByRow:
+        return self.kept.of(self._from_recalled, theta, sample)
+
+    def _from_recalled(self, theta: Array, sample: Sample) -> ByRow:
+        theta, start = self.recalled(theta, sample)
+        return self._by_row(theta, sample, start)
+
     def _by_row(self, theta: Array, sample: Sample, start: Array) -> ByRow:
         """The slopes allow for the change of H, both directly and as the modes move."""
         stacking, (inner, copies) = self.stacking, split_weights(sample, self)
@@ -271,8 +278,8 @@ class Laplace(MixedModel):
 
         Otherwise it is the gradient's difference, except in a mean that holds all the effects.
         """
-        theta, start = self.recalled(theta, sample)
-        value, slopes, modes, approximate = self._by_row(theta, sample, start)
+        value, slopes, modes, approximate = self.by_row(theta, sample)
+        theta = np.broadcast_to(theta, (len(modes), self.size))
         self.remember(sample, modes)
         gradient, neg_hessian = self._gradient(slopes), np.zeros((len(theta), self.size, self.size))
         known = (corner := approximate()).shape[1]
@@ -298,23 +305,20 @@ class Laplace(MixedModel):
             return self._gradient(self._by_row(at, sample, modes)[1])
 
         steps = 1e-4 * self.scales(theta[None])[0]
-        slopes = (
-            slopes_of(gradient, theta, steps) if self.rows < _MANY_ROWS else forward_slopes(gradient, theta, steps / 10)
-        )
+        is_quick = self.rows < _MANY_ROWS and self.cost < _COSTLY
+        slopes = slopes_of(gradient, theta, steps) if is_quick else forward_slopes(gradient, theta, steps / 10)
         return -(slopes + slopes.T) / 2
 
     def value(self, theta: Array, sample: Sample) -> Array:
         """ℓ less `constant`."""
-        theta, start = self.recalled(theta, sample)
-        return self._by_row(theta, sample, start).value.sum(axis=1)
+        return self.by_row(theta, sample).value.sum(axis=1)
 
     def log_densities(self, theta: Array, sample: Sample) -> Array:
-        theta, start = self.recalled(theta, sample)
-        return self._by_row(theta, sample, start)[0] + self.row_constants(theta, sample)
+        return self.by_row(theta, sample).value + self.row_constants(theta, sample)
 
     def row_constants(self, theta: Array, sample: Sample) -> Array:
         return sample.weigh(self.family.constant(sample.y, self.eta(theta, sample)))
 
     def scores(self, theta: Array, sample: Sample) -> Array:
-        slopes = self._by_row(theta[None], sample, self.recalled(theta[None], sample)[1])[1]
+        slopes = self.by_row(theta[None], sample).slopes
         return np.vstack([slope * basis for slope, basis in self._by_parameter(slopes)]).T
