@@ -258,6 +258,9 @@ class Model(ABC):
                 fits = fits.improved(failed, self.optimise(sample, failed, again, options))
         return fits
 
+    def take_over(self, fitted: "Model") -> None:  # noqa: B027
+        """Keep any work of another model of the same rows that this one would repeat. No result changes."""
+
     def rounds(self, options: Options) -> int:
         """The most steps of one ascent."""
         return MOST_ROUNDS

@@ -211,6 +211,7 @@ def fit_pair(pair: Pair) -> tuple[Fitted, Fitted]:
     smaller = fit_model(pair.smaller)
     if pair.nesting is None or not smaller.converged:
         return smaller, fit_model(pair.larger)
+    pair.larger.model.take_over(smaller.model)
     start = pair.nesting.embedding.start(smaller.theta[None], pair.larger.model, pair.larger.sample)
     larger = fit_model(pair.larger, start)
     if "zero" in smaller.model.blocks and larger.separation and pair.nesting.embedding.is_interior:

@@ -93,3 +93,28 @@ def test_many_frailties_have_the_gradient_that_few_have(monkeypatch):
     monkeypatch.setattr(frailty, "_MANY_EFFECTS", 0)
 
     assert np.array(built.model._by_row(theta, built.sample, start).slopes) == pytest.approx(np.array(dense), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_taken"),
+    [
+        ({"formula": "y ~ x + arm + (1 + x | patient) + (1 | rater)"}, True),
+        ({"formula": "y ~ x + arm + (1 + x || patient) + (1 | rater)"}, False),
+        ({"formula": "y ~ x + (1 + week | patient) + (1 | rater)"}, False),
+        ({"formula": "y ~ x + (1 + x | patient) + (1 | site)"}, False),
+        ({"formula": "y ~ x + (1 + x | patient) + (1 | rater)", "precision": "w"}, False),
+    ],
+)
+def test_a_covariance_is_taken_over_only_by_a_model_that_has_the_same(keys, is_taken):
+    first, other, alone = (
+        assembled(model("y ~ x + (1 + x | patient) + (1 | rater)")),
+        *(assembled(model(**keys)) for _ in range(2)),
+    )
+    first.model.derivatives(np.full((1, first.model.size), 0.5), first.sample)
+    theta = np.full((1, other.model.size), 0.5)
+
+    other.model.take_over(first.model)
+
+    assert (other.model.layout is first.model.layout) == is_taken
+    for found, expected in zip(*(each.model.derivatives(theta, each.sample) for each in (other, alone)), strict=True):
+        assert np.array_equal(found, expected)

@@ -1,6 +1,7 @@
 """Linear mixed models: V = D + TTᵀ, for residual variances D and the random effects' loadings T."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -117,6 +118,20 @@ class LinearMixed(PatternedModel, GaussianMixed):
             found[:] = tried
             return fits
         return super().optimise_by_rows(sample, members, fits.theta, Options(tolerance))
+
+    def take_over(self, fitted: Model) -> None:
+        """Two models that differ only in the mean have one V, and the larger's fit starts at the smaller's last."""
+        if not isinstance(fitted, LinearMixed) or fitted._last is None or len(fitted.factors) != len(self.factors):
+            return
+        if all(map(np.array_equal, self._variance_arrays(), fitted._variance_arrays())):
+            key, covariance = fitted._last[0], copy(fitted._last[1])
+            covariance.columns, self.layout, self._last = None, fitted.layout, (key, covariance)
+
+    def _variance_arrays(self) -> Iterator[Array]:
+        """All that V depends on, beside its parameters."""
+        yield from (self.predictors[1].basis, self.predictors[1].offset)
+        for factor in self.factors:
+            yield from (factor.groups, factor.basis, np.array(factor.widths))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None}
