@@ -101,6 +101,13 @@ class GaussianModel(Model):
             covariance.columns = covariance.solve(basis[:, None])
         return covariance.columns, (solved.copied(covariance.columns) @ basis.T).swapaxes(0, 1)
 
+    def with_best_mean(self, theta: Array, sample: Sample) -> Array:
+        """θ with the generalised least-squares β for its V."""
+        solved, mean, theta = self._solved(theta, sample), self.predictors[0], theta.copy()
+        gradient = mean.total(solved.copied(solved.weighted))
+        theta[:, : mean.size] += np.linalg.solve(ridged(self._in_mean(solved)[1]), gradient[..., None])[..., 0]
+        return theta
+
     def _restriction(self, solved: Solved, sample: Sample, columns: Array, information: Array) -> tuple[Array, Array]:
         """log |XᵀV⁻¹X|, and each row's part of minus its slopes in ψ."""
         if sample.weights is not None:  # a deletion may leave some columns undetermined

@@ -99,6 +99,7 @@ class LinearMixed(PatternedModel, GaussianMixed):
             return EffectsCovariance(self, theta, sample)
         key = theta[0, self.predictors[0].size :].tobytes()
         if (last := self._last) is None or last[0] != key:
+            self._last = last = None  # so that the next can have its memory
             self._last = last = key, EffectsCovariance(self, theta, sample)
         return last[1]
 
@@ -107,6 +108,7 @@ class LinearMixed(PatternedModel, GaussianMixed):
 
         That V then serves every description of the fit. The log-likelihood is still the maximum, to about 1e-6.
         """
+        start = self.with_best_mean(start, sample.take(members))
         fits, size = super().optimise_by_rows(sample, members, start, Options(ROUGH)), self.predictors[0].size
         assert self._last is not None
         tried, found = np.frombuffer(self._last[0]), fits.theta[0, size:]
