@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -114,32 +115,35 @@ class Reading:
             return self._labelled()
         if not cells.is_text and self.plain is not None:
             return self._number_or_code(roles)
-        rows = Counter[str]()
-        for text, count in zip(self.texts, self.counts, strict=True):
-            rows[text] += count * (text not in BLANKS)
-        if {text.lower() for text in +rows} <= {"true", "false"} and +rows and not cells.is_text:
+        written = [text for text in dict.fromkeys(self.texts) if text not in BLANKS]
+        if {text.lower() for text in written} <= {"true", "false"} and written and not cells.is_text:
             return Column(type="binary")
-        numerals = [text for text in +rows if is_numeral(text)]
-        mostly = 2 * sum(rows[text] for text in numerals) > rows.total() or 2 * len(numerals) > len(+rows)
-        if cells.is_numeric or (mostly and not cells.is_text):
+        numerals = list(filter(is_numeral, written))
+        if cells.is_numeric or (numerals and not cells.is_text and self._are_most(numerals, written)):
             return self._number_or_code(roles)
-        measures = [text for text in +rows if re.match(r"[^\w\s]*\s*\d", text)]
-        if "term" in roles and len(measures) > max(_MOST_PLAUSIBLE, len(rows) / 2):
-            words = [text for text in +rows if not is_numeral(text)] or measures
+        measures = [text for text in written if re.match(r"[^\w\s]*\s*\d", text)]
+        if "term" in roles and len(measures) > max(_MOST_PLAUSIBLE, len({*self.texts}) / 2):
+            words = [text for text in written if not is_numeral(text)] or measures
             raise wrong(
-                f"The column is text with {len(+rows):,} values that look like numbers or dates, such as {words[0]!r}.",
+                f"The column is text with {len(written):,} values that look like numbers or dates, "
+                f"such as {words[0]!r}.",
                 "Store plain numbers and declare `type: number`, or declare `type: factor`.",
             )
-        limits = [text for text in +rows if _BEYOND_LIMIT.fullmatch(text)]
+        limits = [text for text in written if _BEYOND_LIMIT.fullmatch(text)]
         fractions = [text for text in numerals if not text.isdigit()]
-        if "term" in roles and len(+rows) > len(numerals) > 1 and (limits or len(fractions) > 1):
-            word = [*limits, *(text for text in +rows if text not in numerals)][0]
+        if "term" in roles and len(written) > len(numerals) > 1 and (limits or len(fractions) > 1):
+            word = [*limits, *(text for text in written if text not in numerals)][0]
             raise wrong(
                 f"The column has numbers, such as {numerals[0]!r}, and words, such as {word!r}.",
                 "For a measurement, put numbers in place of the words, or declare `type: number` and list them under "
                 "`missing`. For categories, declare `type: factor`.",
             )
         return Column(type="factor")
+
+    def _are_most(self, some: list[str], written: list[str]) -> bool:
+        """Whether `some` texts are most of those `written`, or stand in most of their rows."""
+        own, whole = (sum(compress(self.counts, map({*each}.__contains__, self.texts))) for each in (some, written))
+        return 2 * own > whole or 2 * len(some) > len(written)
 
     @cached_property
     def holds_dates(self) -> bool:

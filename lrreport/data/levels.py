@@ -93,6 +93,12 @@ def as_factor(values: pd.Series | NDArray[np.float64]) -> pd.Categorical:
 
 def used_levels(column: pd.Series) -> pd.Series:
     """The factor without the levels that no row has."""
-    codes = column.cat.codes.to_numpy()
-    used = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.cat.categories) + 1)[1:] > 0
-    return column if used.all() else column.cat.set_categories(column.cat.categories[used])
+    used = levels_present(pd.Categorical(column))
+    return column if len(used) == len(column.cat.categories) else column.cat.set_categories(used)
+
+
+def levels_present(factor: pd.Categorical) -> pd.Index:
+    """Those that some row has, in their own order."""
+    used = np.zeros(len(factor.categories) + 1, dtype=bool)  # the last is for the missing
+    used[factor.codes] = True
+    return factor.categories[used[:-1]]

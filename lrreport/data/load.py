@@ -1,6 +1,7 @@
 """From a plan's files to data sets: read, join, derive, filter, and hold every column to the plan."""
 
 import pandas as pd
+import pyarrow as pa
 
 from lrreport.data.dataset import Dataset
 from lrreport.data.preparation import Preparation
@@ -24,6 +25,7 @@ def load_datasets(loaded: LoadedPlan, frame: pd.DataFrame | None = None) -> dict
         with problems.at(source_key(name)):
             datasets[name] = load_dataset(loaded, name, frame if name == "data" else None)
     problems.raise_any()
+    pa.default_memory_pool().release_unused()  # the files' text, whose memory Arrow would keep from the fits
     return datasets
 
 

@@ -77,7 +77,7 @@ class Notation:
                 if mark is None and self._point_in_doubt(values, head):
                     return None
             if mark == "comma":
-                if pc.any(pc.match_substring(values, ".")).as_py():
+                if _has_point(values):
                     return None
                 values = pc.replace_substring(values, ",", ".")
         numbers = _cast(values)
@@ -93,7 +93,7 @@ class Notation:
     def _point_in_doubt(self, values: pa.Array, head: list[str]) -> bool:
         if "." in _marks_shown(text for text in head if "." in text):
             return False
-        return not pc.all(pc.ascii_is_decimal(values)).as_py() and bool(pc.any(pc.match_substring(values, ".")).as_py())
+        return _has_point(values)
 
     def read(self, texts: list[str]) -> list[float | None]:
         """The number in each text, or None."""
@@ -123,6 +123,12 @@ class Notation:
             f"{text!r} could be {reading(text, '.'):g} or {reading(text, ','):g}, and the file does not settle it.",
             "Beside `file`, state `decimal: point` or `decimal: comma`.",
         )
+
+
+def _has_point(texts: pa.Array | pa.ChunkedArray) -> bool:
+    """A search of the bytes, which may include those of other cells, spares most columns the search by cell."""
+    stored = (chunk.buffers()[2] for chunk in (texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]))
+    return any(each and b"." in each.to_pybytes() for each in stored) and pc.any(pc.match_substring(texts, ".")).as_py()
 
 
 def _cast(values: pa.Array) -> NDArray[np.float64] | None:

@@ -12,6 +12,7 @@ import pandas as pd
 from lrreport.arrays import Array
 from lrreport.data.copies import copies_in
 from lrreport.data.expressions import evaluate, numbers
+from lrreport.data.levels import levels_present
 from lrreport.design.bases import LEARNERS, Basis, learn
 from lrreport.errors import listing, wrong
 from lrreport.factored import Factored
@@ -99,7 +100,8 @@ class Coding:
         self.evaluator = evaluator or Evaluator()
         self._variables = dict.fromkeys(node for term in formula.terms for node in term)
         values = {node: self.evaluator.values(node, frame) for node in self._variables}
-        self.levels = {node: _present(value) for node, value in values.items() if isinstance(value, pd.Categorical)}
+        factors = {node: value for node, value in values.items() if isinstance(value, pd.Categorical)}
+        self.levels: dict[Node, list[str]] = {node: levels_present(value).tolist() for node, value in factors.items()}
         of_time = dict.fromkeys(filter(None, (tuple(filter(reads_time, term)) for term in formula.terms)))
         terms = [*([()] if formula.intercept or absorbed else []), *of_time]
         terms += [term for term in formula.terms if term not in of_time]
@@ -162,11 +164,6 @@ class Coding:
 
     def offset(self, frame: pd.DataFrame) -> Array:
         return sum((self.evaluator.numbers(node, frame) for node in self.formula.offsets), np.zeros(1))
-
-
-def _present(factor: pd.Categorical) -> list[str]:
-    counts = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.categories))
-    return factor.categories[counts > 0].tolist()
 
 
 def _check_size(terms: Sequence[Term], widths: Sequence[int], rows: int) -> None:
