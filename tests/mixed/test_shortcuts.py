@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from lrreport.engine.mixed import frailty, linear
+from lrreport.engine.mixed import frailty, linear, patterns
 from lrreport.engine.mixed.factor import ColumnSums
 from lrreport.engine.mixed.laplace import Laplace
 from lrreport.engine.mixed.slopes import RandomSlopes
@@ -118,3 +118,26 @@ def test_a_covariance_is_taken_over_only_by_a_model_that_has_the_same(keys, is_t
     assert (other.model.layout is first.model.layout) == is_taken
     for found, expected in zip(*(each.model.derivatives(theta, each.sample) for each in (other, alone)), strict=True):
         assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize(("count", "width"), [(1, 4), (3, 1), (3, 5)])
+def test_traces_over_patterns_are_those_of_the_products(count, width):
+    rng = np.random.default_rng(1)
+    slopes, inverse, spread = (
+        half + half.mT for half in (rng.normal(size=(2, k, width, width)) for k in (6, count, count))
+    )
+
+    expected = np.einsum("miab,mpbc,mjcd,mpda->mij", slopes, inverse, slopes, spread)
+
+    assert patterns._double_traces(slopes, inverse, spread) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("estimation", ["ml", "reml"])
+def test_the_best_mean_for_given_variances_has_no_slope(estimation):
+    built = assembled(model("y ~ x + arm + (1 | patient) + (1 | rater)", estimation=estimation))
+    theta, mean = np.full((1, built.model.size), 0.4), built.model.blocks["mean"]
+
+    best = built.model.with_best_mean(theta, built.sample)
+
+    assert built.model.derivatives(best, built.sample).gradient[0, mean] == pytest.approx(0, abs=1e-7)
+    assert (best[0, mean.stop :] == 0.4).all()

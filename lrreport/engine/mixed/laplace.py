@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, spans
 from lrreport.engine.family import Family, NegHessian, Terms, entry
 from lrreport.engine.mixed.dependent import forward_slopes, shared_out, slopes_of, split_weights
 from lrreport.engine.mixed.layout import Effects
@@ -321,4 +321,7 @@ class Laplace(MixedModel):
 
     def scores(self, theta: Array, sample: Sample) -> Array:
         slopes = self.by_row(theta[None], sample).slopes
-        return np.vstack([slope * basis for slope, basis in self._by_parameter(slopes)]).T
+        table, parts = np.empty((self.size, self.rows)), list(self._by_parameter(slopes))
+        for (slope, basis), lines in zip(parts, spans(len(basis) for _, basis in parts), strict=True):
+            np.multiply(slope, basis, out=table[lines])
+        return table.T

@@ -5,7 +5,7 @@ through the sums over clusters of the products of (aᵤ, yᵤ), so once those ar
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -191,14 +191,34 @@ class Solved(NamedTuple):
 
 
 def _double_traces(slopes: Array, inverse: Array, spread: Array) -> Array:
-    """Σ tr(Vᵢ · inverse · Vⱼ · spread) over the patterns. Several are summed first, as a Kronecker product."""
+    """Σ tr(Vᵢ · inverse · Vⱼ · spread) over the patterns. Several are summed first, as a Kronecker product.
+
+    All these matrices are symmetric, so their lower triangles serve.
+    """
     (members, others, width, _), patterns = slopes.shape, inverse.shape[1]
-    flat = slopes.reshape(members, others, width**2)
     if patterns == 1:
-        return (inverse @ slopes).reshape(flat.shape) @ (slopes @ spread).reshape(flat.shape).mT
-    outer = inverse.reshape(members, patterns, -1).mT @ spread.reshape(members, patterns, -1)
-    kronecker = outer.reshape(members, *[width] * 4).swapaxes(2, 3).reshape(outer.shape)
+        shape = members, others, width**2
+        return (inverse @ slopes).reshape(shape) @ (slopes @ spread).reshape(shape).mT
+    cells, shares, pairs = _triangle(width)
+    flat, first, second = (
+        each.reshape(*each.shape[:2], width**2).take(cells, axis=2) for each in (slopes, inverse, spread)
+    )
+    outer = (np.hstack([first, second]).mT @ np.hstack([second, first])).reshape(members, -1)
+    kronecker = outer.take(pairs[0], axis=1)
+    kronecker += outer.take(pairs[1], axis=1)
+    flat *= shares
     return flat @ kronecker @ flat.mT
+
+
+@cache
+def _triangle(width: int) -> tuple[Array, Array, Array]:
+    """The cells ab of a lower triangle; a half for those on the diagonal; and for each two, ab and cd, the places of
+    (ac, bd) and of (ad, bc) among all the pairs of its cells."""
+    a, b = np.tril_indices(width)
+    place = np.empty((width, width), dtype=np.intp)
+    place[a, b] = place[b, a] = np.arange(len(a))
+    pairs = [place[np.ix_(a, c)] * len(a) + place[np.ix_(b, d)] for c, d in ((a, b), (b, a))]
+    return a * width + b, np.where(a == b, 0.5, 1), np.array(pairs)
 
 
 def grids_of(basis: Array, clusters: Array, marks: Array) -> list[Grid]:
