@@ -38,10 +38,11 @@ class Binomial(Linked):
         return Terms(value, [sign * score], neg_hessian)
 
     def _logit_terms(self, y: Array, log_odds: Array) -> Terms:
-        odds = np.exp(log_odds)
-        total = 1 + odds
-        mean = self._times_trials(odds / total)
-        return Terms(y * log_odds - self._times_trials(np.log(total)), [y - mean], {(0, 0): mean / total})
+        total = 1 + (odds := np.exp(log_odds))
+        value = y * log_odds - self._times_trials(np.log(total))
+        mean = self._times_trials(np.divide(odds, total, out=odds))
+        score = y - mean
+        return Terms(value, [score], {(0, 0): np.divide(mean, total, out=mean)})
 
     def natural_information(self, natural: Array, eta: Eta) -> Array:
         odds = np.exp(-np.abs(natural))
@@ -60,7 +61,10 @@ class Binomial(Linked):
         return log_factorial(self.trials) - log_factorial(y) - log_factorial(self.trials - y)
 
     def guess(self, y: Array, eta: Eta, index: int) -> Array:
-        return self.link.apply((y + 0.2) / (self._size + 0.4))
+        if self.trials is None:  # the link of two values, and not of every row
+            failure, success = self.link.apply(np.array([0.2, 1.2]) / 1.4)
+            return failure + (success - failure) * y
+        return self.link.apply((y + 0.2) / (self.trials + 0.4))
 
     def simulate(self, eta: Eta, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
         chance = np.clip(self.link.inverse(eta[0]), 0, 1)

@@ -11,6 +11,7 @@ import numpy as np
 
 from lrreport.arrays import Array
 from lrreport.engine.model import Model, Sample
+from lrreport.engine.newton import solved_if_positive
 from lrreport.engine.predictor import CrossProduct
 from lrreport.inference.features.fitting import Block, Reader, derivatives_of, fitted_eta, moments_of, working_weights
 from lrreport.inference.features.moderation import RawVariance
@@ -62,7 +63,8 @@ def _traces(basis: Array, weights: Array, shares: Array) -> tuple[Array, Array, 
     crossed = CrossProduct(basis, basis)
     information, once, twice = (crossed(weights * shares**power) for power in range(3))
     ridge = 1e-12 * np.trace(information, axis1=1, axis2=2) + 1e-100
-    inverse = np.linalg.inv(information + ridge[:, None, None] * np.eye(len(basis)))
+    identity = np.broadcast_to(np.eye(len(basis)), information.shape)
+    inverse = solved_if_positive(information + ridge[:, None, None] * identity, identity)[0]
     once = inverse @ once
     lost = np.trace(once, axis1=1, axis2=2)
     second = (shares**2).sum(axis=1) + (once * once.mT - 2 * inverse * twice).sum(axis=(1, 2))

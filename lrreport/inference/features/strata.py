@@ -82,7 +82,8 @@ class Strata:
 
     def distributions(self, present: Array) -> DegreesOfFreedom:
         """`present` is (features, rows). Features with the same rows share the work."""
-        _, first, kinds = np.unique(np.packbits(present, axis=1), axis=0, return_index=True, return_inverse=True)
+        packed = np.ascontiguousarray(np.packbits(present, axis=1))
+        _, first, kinds = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
         table = np.array([self._complete if rows.all() else self._on(rows) for rows in present[first]])[kinds]
         return DegreesOfFreedom(Satterthwaite(*table[:, 0].T), Satterthwaite(*table[:, 1:].transpose(2, 0, 1)))
 

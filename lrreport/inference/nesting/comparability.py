@@ -37,7 +37,7 @@ def check_comparable(first: Assembled, second: Assembled) -> tuple[list[Check], 
 def same(first: Array | None, second: Array | None) -> bool:
     if first is None or second is None:
         return first is second
-    return np.array_equal(first, second, equal_nan=True)
+    return np.array_equal(first, second) or np.array_equal(first, second, equal_nan=True)  # the first is the quicker
 
 
 def _each(first: Assembled, second: Assembled, has: Callable[[Assembled], object], verb: str = "has") -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lrreport.arrays import Array, null_space
 from lrreport.engine.nested import Embedding
+from lrreport.inference.nesting.comparability import same
 from lrreport.inference.nesting.identities import IDENTITIES
 from lrreport.models.assembled import Assembled
 from lrreport.models.extension import NO, SAME, Extension
@@ -57,7 +58,7 @@ def relate(first: Assembled, second: Assembled) -> Nesting | Unknown | None:
 
 
 def _within(smaller: Assembled, larger: Assembled) -> Nesting | Unknown | None:
-    if not np.array_equal(smaller.response.y, larger.response.y, equal_nan=True):
+    if not same(smaller.response.y, larger.response.y):
         return None
     answers = dict.fromkeys(smaller.parts, NO) | {
         "link": SAME if smaller.spec.link_name == larger.spec.link_name else NO

@@ -66,8 +66,8 @@ def sparseness(pair: Pair, smaller: Fitted) -> list[Finding]:
         if isinstance(family, Binomial):  # successes and failures are both events
             trials = 1 if family.trials is None else family.trials
             observed, expected = [*observed, trials - observed[0]], [*expected, trials - expected[0]]
-        events = int(min(copies @ each for each in observed))
-        causes = list(_thin_cells(pair, np.multiply(expected, copies).T))
+        events = int(min(np.einsum("i,i", copies, each) for each in observed))
+        causes = list(_thin_cells(pair, [each * copies for each in expected]))
     if events is not None and events < FEW_EVENTS * (rank := larger.mean_rank):
         causes.append(f"The data hold {counted(events, 'event')} for {counted(rank, 'coefficient')}")
     if not causes:
@@ -76,7 +76,7 @@ def sparseness(pair: Pair, smaller: Fitted) -> list[Finding]:
     return [Finding(code="sparse", severity="warning", message=message, remedy="Rely on the bootstrap p-value.")]
 
 
-def _thin_cells(pair: Pair, expected: Array) -> Iterator[str]:
+def _thin_cells(pair: Pair, expected: list[Array]) -> Iterator[str]:
     coding, frame = pair.larger.designs["mean"].coding, pair.larger.rows.frame
     for term in dict.fromkeys(e.column.term for e in pair.equations if e.predictor == "mean" and e.column.term):
         values = [coding.evaluator.values(node, frame) for node in term]
@@ -84,8 +84,9 @@ def _thin_cells(pair: Pair, expected: Array) -> Iterator[str]:
             cells = np.zeros(len(frame), dtype=np.intp)
             for value in values:
                 codes = value[0] == value[0].max() if isinstance(value, np.ndarray) else value.codes
-                cells = cells * (int(codes.max()) + 1) + codes
-            counts = sum_by(cells, expected)[np.bincount(cells) > 0]
+                cells *= int(codes.max()) + 1
+                cells += codes
+            counts = np.column_stack([np.bincount(cells, each) for each in expected])[np.bincount(cells) > 0]
             if np.mean(counts < FEW_EVENTS) > _THIN_CELLS or counts.min() < 1:
                 few = f"{np.count_nonzero(counts.min(axis=1) < FEW_EVENTS)} of the {len(counts)} cells"
                 yield f"Fewer than {FEW_EVENTS} events are expected in {few} of {term_name(term)}"
