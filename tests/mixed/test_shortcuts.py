@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from lrreport.engine.mixed import frailty, linear, patterns
+from lrreport.engine.mixed import frailty, linear, matrices, patterns
 from lrreport.engine.mixed.factor import ColumnSums
 from lrreport.engine.mixed.laplace import Laplace
 from lrreport.engine.mixed.slopes import RandomSlopes
@@ -141,3 +141,19 @@ def test_the_best_mean_for_given_variances_has_no_slope(estimation):
 
     assert built.model.derivatives(best, built.sample).gradient[0, mean] == pytest.approx(0, abs=1e-7)
     assert (best[0, mean.stop :] == 0.4).all()
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("order", [5, 40, 333])
+def test_inverses_agree_with_numpy_and_an_indefinite_matrix_is_marked(order, overwrite):
+    half = np.random.default_rng(order).normal(size=(3, order, order))
+    given = half @ half.mT + np.eye(order)
+    given[1, 0, 0] = -1
+    passed = given.copy()
+
+    inverses, log_dets = matrices.invert(passed, overwrite=overwrite)
+
+    np.testing.assert_allclose(inverses[::2], np.linalg.inv(given[::2]), atol=1e-10)
+    assert log_dets[::2] == pytest.approx(np.linalg.slogdet(given[::2]).logabsdet)
+    assert np.isnan(log_dets[1])
+    assert overwrite or (passed == given).all()

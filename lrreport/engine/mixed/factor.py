@@ -125,6 +125,12 @@ class Factor:
     def by_row(self, by_level: Array) -> Array:
         return by_level.take(self.groups, axis=-1)
 
+    def by_level(self, by_row: Array) -> Array:
+        """Of values that are the same throughout each level."""
+        by_level = np.empty(self.levels, dtype=by_row.dtype)
+        by_level[self.groups] = by_row
+        return by_level
+
     def slopes(self, loadings: Array, values: Array) -> Array:
         """(parameters, members, rows): the slopes of the rows' covariance matrix, each multiplied into `values`."""
         lines, columns = self.entries

@@ -29,7 +29,7 @@ class Layout:
 
     def _place(self, clusters: Array) -> None:
         self.clusters, self.count = clusters, int(clusters.max()) + 1
-        owners = [clusters[factor.first_rows] for factor in self.factors]
+        owners = [factor.by_level(clusters) for factor in self.factors]
         self.by_cluster = Sums(owners[0], self.count)
         ranks = [ranks_within(owner) for owner in owners]
         self.depth = int(ranks[0].max()) + 1  # the leading factor's levels in a cluster

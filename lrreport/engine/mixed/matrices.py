@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from lrreport.arrays import Array
+from lrreport.arrays import Array, pieces
 
 _LARGE = 30  # the order from which LAPACK's routines for positive matrices repay a loop
 _VAST = 300  # and that from which it pays to skip the zeros of a triangle
+_STRIP = 64  # lines of a vast matrix that are mirrored at a time
 
 
-def invert(matrices: Array) -> tuple[Array, Array]:
+def invert(matrices: Array, *, overwrite: bool = False) -> tuple[Array, Array]:
     """The inverses of matrices (..., d, d), and their log determinants: NaN where one is not positive."""
     if matrices.shape[-1] >= _LARGE:
-        return _invert_by_cholesky(matrices)
+        return _invert_by_cholesky(np.array(matrices, order="C", copy=None if overwrite else True))
     sign, log_det = np.linalg.slogdet(matrices)
     sound = (sign > 0) & np.isfinite(log_det)
     if not sound.all():
@@ -23,7 +24,7 @@ def _invert_by_cholesky(matrices: Array) -> tuple[Array, Array]:
     from scipy.linalg import lapack
 
     size = matrices.shape[-1]
-    halves, pivots = matrices.reshape(-1, size, size).copy(), np.full((matrices.size // size**2, size), np.nan)
+    halves, pivots = matrices.reshape(-1, size, size), np.full((matrices.size // size**2, size), np.nan)
     for half, diagonal in zip(halves.mT, pivots, strict=True):  # each is in LAPACK's order, and is worked in place
         if not lapack.dpotrf(half, lower=True, overwrite_a=True)[1]:
             diagonal[:] = half.diagonal()
@@ -34,8 +35,9 @@ def _invert_by_cholesky(matrices: Array) -> tuple[Array, Array]:
     if size < _VAST:
         inverses = halves @ halves.mT
     else:
-        inverses = halves + halves.mT
-        np.einsum("mii->mi", inverses)[:] /= 2
+        inverses = halves
+        for strip in pieces(size, cells=_STRIP):
+            inverses[:, strip.start :, strip] += np.triu(halves[:, strip, strip.start :], 1).mT
     return inverses.reshape(matrices.shape), log_dets.reshape(matrices.shape[:-2])
 
 

@@ -64,7 +64,7 @@ class CorrelatedMixed(GaussianMixed):
         self.restricted, self.clusters = fixed.restricted, connected([fixed.clusters, *(f.groups for f in factors)])
         filled, self.level_slots = np.zeros(self.clusters.max() + 1, dtype=int), []
         for factor in factors:
-            owners = self.clusters[first_rows(factor.groups)]
+            owners = factor.by_level(self.clusters)
             slots = filled[owners] + ranks_within(owners) * factor.width + np.arange(factor.width)[:, None]
             self.level_slots.append((owners, slots))
             filled += np.bincount(owners) * factor.width

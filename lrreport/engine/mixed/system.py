@@ -30,7 +30,7 @@ class Elimination:
         """Bring in the other factors. `rest` is overwritten."""
         rest -= coupling.eliminated()
         rest.reshape(*rest.shape[:2], -1)[..., :: self.layout.rest + 1] += 1
-        self.coupling, (self.rest_inverse, log_det) = coupling, invert(rest)
+        self.coupling, (self.rest_inverse, log_det) = coupling, invert(rest, overwrite=True)
         self.log_det = self.layout.by_cluster(self.log_det) + log_det
 
     def solve(self, right: Effects) -> Effects:

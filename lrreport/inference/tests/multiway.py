@@ -85,9 +85,7 @@ class WorkingRegression:
         own, owners, leverage = [0], [groups], np.zeros(model.rows)
         for place, factor in enumerate(model.factors):
             if within[place]:
-                owner = np.empty(factor.levels, dtype=np.intp)
-                owner[factor.groups] = groups
-                own, owners = [*own, place + 1], [*owners, np.tile(owner, factor.width)]
+                own, owners = [*own, place + 1], [*owners, np.tile(factor.by_level(groups), factor.width)]
             else:
                 leverage = leverage + leverages[place]
         restored = scores[0] / np.sqrt(1 - np.clip(leverage / rows.copies, 0, _MOST_LEVERAGE))[:, None]
