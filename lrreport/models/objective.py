@@ -95,7 +95,7 @@ class Objective(Part):
 
     def prepare_rules(self, whole: "Assembled", theta: Array, sample: Sample) -> None:
         """For a whole batch of fits at once, which is far quicker than one by one."""
-        if not self._has_covariance(whole):
+        if not (self._has_covariance(whole) and whole.model.predictors[0].size):
             return
         from lrreport.engine.mixed.gaussian import GaussianModel
         from lrreport.engine.mixed.small_sample import rules_of

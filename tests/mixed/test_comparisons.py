@@ -196,3 +196,24 @@ def test_effects_that_dwarf_the_residuals_are_fitted():
     fit = fitted(with_random("(1 | patient) + (1 | rater)"), DATA.assign(y=y))
 
     assert np.exp(fit.theta[fit.model.blocks["dispersion"]] / 2) == pytest.approx(1e-4, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("terms", "keys"),
+    [
+        (" + (1 | patient)", {}),
+        (" + (1 | patient) + (1 | rater)", {}),
+        (" + (1 | site/patient)", {"estimation": "reml", "df": "kenward_roger"}),
+        ("", {"correlation": UNSTRUCTURED}),
+    ],
+)
+def test_a_mean_without_coefficients(terms, keys):
+    """Once the estimated intercept is taken from the response, a mean of zero loses no likelihood."""
+    larger = model(f"y ~ 1{terms}", **keys)
+    free = fitted({**larger, "estimation": "ml", "df": "satterthwaite"})
+    data = DATA.assign(y=DATA.y - free.model.eta(free.theta[None], free.sample)[0].mean())
+
+    comparison = compared(model(f"y ~ 0{terms}", **keys), larger, data)
+
+    assert (comparison.df, comparison.g2) == (1, pytest.approx(0, abs=1e-5))
+    assert comparison.p > 0.99

@@ -98,7 +98,7 @@ class GaussianModel(Model):
         """V⁻¹X, (p, members, rows), and XᵀV⁻¹X."""
         basis, covariance = self.predictors[0].basis, solved.covariance
         if covariance.columns is None:
-            covariance.columns = covariance.solve(basis[:, None])
+            covariance.columns = covariance.solve(basis[:, None]) if len(basis) else solved.weighted[None][:0]
         return covariance.columns, (solved.copied(covariance.columns) @ basis.T).swapaxes(0, 1)
 
     def with_best_mean(self, theta: Array, sample: Sample) -> Array:
