@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from lrreport.engine.model import Model
 from lrreport.errors import InputError
 
 ARM = "tissue", "tissue + arm"
@@ -165,3 +166,20 @@ def test_size_factors_do_not_rest_on_the_few_features_with_no_zero(compare, shee
     assert features.libraries.size_factors == pytest.approx(np.ones(24), abs=0.15)
     with pytest.raises(InputError, match="rest on 2 features"):
         compare(values[:2], sheet, *ARM)
+
+
+def test_a_dispersion_that_runs_to_zero_is_not_lost_to_rounding(compare, counts, sheet, monkeypatch):
+    counts[0] = 20 + 2 * (np.arange(24) % 3)
+    fit = Model.fit
+
+    def stopping_at(least):
+        def far_out(self, *arguments, **keys):
+            fits = fit(self, *arguments, **keys)
+            logs = fits.theta[:, self.blocks.get("dispersion", slice(0))]
+            logs[logs < -7] = least
+            return fits
+
+        monkeypatch.setattr(Model, "fit", far_out)
+        return compare(counts, sheet, *ARM, features={"size_factors": "none"}).table[["dispersion", "p"]]
+
+    assert_allclose(stopping_at(-45), stopping_at(-15), rtol=1e-3)

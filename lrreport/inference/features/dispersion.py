@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lrreport.engine.mixed.factor import Factor
 
 _TOLERANCE = 0.5
+_LEAST_LOG_DISPERSION = -20  # of counts. Much further down, α's share of the variance is lost to rounding
 
 
 def raw_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) -> tuple[RawVariance, Array]:
@@ -31,6 +32,8 @@ def raw_dispersions(model: Model, reader: Reader, strata: Strata, block: Block) 
         theta = fits.theta
         if (failed := np.flatnonzero(~fits.converged)).size:
             theta[failed] = next(model.starts(sample.take(failed)))
+        if model.family.discrete:
+            theta[:, place] = np.maximum(theta[:, place], _LEAST_LOG_DISPERSION)
         eta, dispersion = fitted_eta(model, theta, sample), np.exp(theta[:, place.start])
         variance, counting = (moments_of(model, [eta[0], eta[1] - fall])[1] for fall in (0, np.inf))
         shares = present * np.nan_to_num(1 - counting / variance)  # of each row's variance that is α's
